@@ -1,0 +1,3 @@
+from pmta_spark.cli import main
+
+main()

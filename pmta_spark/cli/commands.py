@@ -1,0 +1,105 @@
+"""The commands. Each imports what it needs when it runs, so `--help` and `show` load no Spark."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pmta_spark.cli.flags import with_settings
+from pmta_spark.errors import PmtaError
+
+if TYPE_CHECKING:
+    from pmta_spark.lake.runs import Results
+    from pmta_spark.settings import Settings
+
+app = typer.Typer(
+    help="Which ads caused your conversions, and who will convert next. Try: pmta demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+_JOB_FLAGS = ("exposures", "conversions", "output", "models", "model", "as-of", "from", "to")
+_SIMULATION_FLAGS = ("output", "preset", "variant", "rows", "seed")
+_STAGE_HELP = {
+    "sessionize": "Turn exposures and conversions into the paths table.",
+    "fit": "Fit the models to a run's paths.",
+    "predict": "Give each recent user's chance of converting.",
+    "attribute": "Share each conversion among its causes.",
+}
+
+
+class Format(str, Enum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+@app.command()
+@with_settings(*_SIMULATION_FLAGS, "models")
+def demo(settings: "Settings") -> None:
+    """Simulate a campaign, run everything, and print the answer beside the truth."""
+    from pmta_spark.cli.printing import print_demo
+    from pmta_spark.stages.demo import run_demo
+
+    print_demo(*run_demo(settings))
+
+
+@app.command()
+@with_settings(*_SIMULATION_FLAGS)
+def simulate(settings: "Settings") -> None:
+    """Write a simulated campaign's exposures and conversions, with each one's true cause."""
+    from pmta_spark.session import start_session
+    from pmta_spark.stages.runner import output_of
+    from pmta_spark.stages.simulate import write_simulation
+
+    output = output_of(settings)
+    for location in write_simulation(start_session(settings.spark), settings, output).values():
+        print(location)
+
+
+@app.command()
+@with_settings(*_JOB_FLAGS)
+def run(settings: "Settings") -> None:
+    """Go from exposures and conversions to credit and predictions."""
+    from pmta_spark.cli.printing import print_run
+    from pmta_spark.stages.runner import WHOLE_RUN
+
+    print_run(_execute(settings, WHOLE_RUN))
+
+
+def _add_stage(name: str, description: str) -> None:
+    @app.command(name, help=description, rich_help_panel="One stage at a time")
+    @with_settings(*_JOB_FLAGS)
+    def stage(settings: "Settings") -> None:
+        print(_execute(settings, [name]).run_id)
+
+
+for _name, _description in _STAGE_HELP.items():
+    _add_stage(_name, _description)
+
+
+@app.command()
+@with_settings("output")
+def show(
+    settings: "Settings",
+    table: Annotated[str, typer.Argument(help="Such as channel_credit or predictions.")],
+    format: Annotated[Format, typer.Option(help="csv and json give every row.")] = Format.table,
+) -> None:
+    """Print a table of the latest complete run."""
+    from pmta_spark.cli.printing import print_stored
+    from pmta_spark.lake.runs import open_results
+
+    if settings.output is None:
+        raise PmtaError("Pass --output with the folder that holds the runs.")
+    print_stored(
+        open_results(settings.output, settings.run_id, table).location(table), format.value
+    )
+
+
+def _execute(settings: "Settings", stages: Sequence[str]) -> "Results":
+    from pmta_spark.session import start_session
+    from pmta_spark.stages.runner import execute
+
+    return execute(lambda: start_session(settings.spark), settings, stages)

@@ -1,0 +1,99 @@
+"""Results on a terminal."""
+
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from pmta_spark.lake import export
+from pmta_spark.lake.location import Location
+from pmta_spark.lake.manifest import parquet_dataset
+from pmta_spark.lake.runs import Results
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SHOWN_ROWS = 60
+_SHOWN_CHANNELS = 15
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    rows = list(rows)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, name in enumerate(header):
+        is_number = any(isinstance(row[index], Real) for row in rows)
+        table.add_column(_cell(name), justify="right" if is_number else "left")
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    # Wide enough never to cut a value short; a terminal wraps what does not fit.
+    Console(width=10_000).print(table)
+
+
+class Percent(float):
+    """A share, to be shown as a percentage."""
+
+
+def print_stored(location: Location, format: str) -> None:
+    if "." in location.name:
+        sys.stdout.buffer.write(location.read_bytes())
+        return
+    table = parquet_dataset(location)
+    if format == "csv":
+        export.write_csv(table, sys.stdout)
+    elif format == "json":
+        export.write_json(table, sys.stdout)
+    else:
+        first = table.head(_SHOWN_ROWS).to_pylist()
+        print_table(table.schema.names, (list(row.values()) for row in first))
+        if (rows := table.count_rows()) > _SHOWN_ROWS:
+            print(f"The first {_SHOWN_ROWS} of {rows:,} rows. --format csv gives them all.")
+
+
+def print_run(results: Results) -> None:
+    credit = results.to_pandas("channel_credit")
+    if credit.empty:
+        print("There are no conversions to credit.")
+    else:
+        by_model = credit.pivot_table("conversions", "channel", "model", "sum", fill_value=0)
+        by_model = by_model[results.published.settings["models"]]
+        largest = by_model.nlargest(_SHOWN_CHANNELS, by_model.columns[0])
+        cut = (
+            f", largest {len(largest)} of {len(by_model):,}" if len(largest) < len(by_model) else ""
+        )
+        print(f"Conversions credited to each channel{cut}\n")
+        print_table(["channel", *largest.columns], largest.round(1).itertuples(name=None))
+    _print_next_steps(results)
+
+
+def print_demo(results: Results, shares: "pd.DataFrame", misallocated: "pd.Series") -> None:
+    models = results.published.settings["models"]
+    shown = shares[[shares.columns[0], *models]].head(_SHOWN_CHANNELS)
+    rows = [[channel, *map(Percent, row)] for channel, *row in shown.itertuples(name=None)]
+    print("Share of conversions in a simulated campaign\n")
+    errors = ["Misallocated credit", None, *map(Percent, misallocated[models])]
+    print_table(["channel", *shown.columns], [*rows, [None] * len(errors), errors])
+    _print_next_steps(results)
+
+
+def _print_next_steps(results: Results) -> None:
+    tables = [name for stage in results.stages.values() for name in stage.tables]
+    print(f"\nRun {results.run_id} has these tables: {', '.join(tables)}.")
+    print(f"To see one: pmta show {tables[-1]} --output {shlex.quote(str(results.output))}")
+
+
+def _cell(value: Any) -> Text:
+    """`Text` keeps brackets from being read as markup; control characters could drive a terminal."""
+    if isinstance(value, Percent):
+        value = f"{value:.1%}"
+    elif isinstance(value, float):
+        value = f"{value:,.1f}" if abs(value) >= 100 or value == round(value, 1) else f"{value:.4g}"
+    text = "" if value is None else str(value)
+    return Text(_CONTROL_CHARACTERS.sub(lambda found: repr(found[0])[1:-1], text))

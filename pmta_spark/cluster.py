@@ -1,0 +1,31 @@
+"""Cores, partitions and caching, in ways that work on classic Spark and on Connect."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import ceil
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+# At about 200 bytes a row, a task's sort then fits in the memory that a core usually has.
+_ROWS_PER_PARTITION = 1_250_000
+
+
+def cores(spark: SparkSession) -> int:
+    # Connect has no SparkContext, but an unsized range gets one partition per core.
+    partitions = spark.range(100_000).select(F.spark_partition_id().alias("id"))
+    return int(partitions.agg(F.max("id")).collect()[0][0]) + 1
+
+
+def shuffle_partitions(rows: int, cores: int) -> int:
+    """Whole waves of tasks, so that no core idles through the last one."""
+    return cores * max(ceil(rows / _ROWS_PER_PARTITION / cores), 1)
+
+
+@contextmanager
+def cached(rows: DataFrame) -> Iterator[DataFrame]:
+    rows.persist()
+    try:
+        yield rows
+    finally:
+        rows.unpersist()

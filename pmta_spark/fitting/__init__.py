@@ -1,0 +1,1 @@
+"""Fold, pack, tree-aggregate and optimise. Nothing here knows any particular model."""

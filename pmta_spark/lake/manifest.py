@@ -1,0 +1,124 @@
+"""A stage's attempt: a fresh folder, which counts only once its manifest is written.
+
+Nothing is overwritten or renamed, so no failure can harm what was there before.
+"""
+
+import json
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from datetime import datetime, timezone
+from typing import TYPE_CHECKING, Any
+
+import pyarrow.dataset as ds
+
+from pmta_spark import __version__
+from pmta_spark.errors import PmtaError
+from pmta_spark.lake.location import Location
+from pmta_spark.progress import step
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+FORMAT_VERSION = 1
+_FILE = "manifest.json"
+
+
+def fresh_name() -> str:
+    """Sorts by time, and two processes never choose the same."""
+    return f"{datetime.now(timezone.utc):%Y%m%dT%H%M%S}-{secrets.token_hex(3)}"
+
+
+def check_version(saved: dict[str, Any], known: int, location: Location) -> None:
+    if saved["format_version"] > known:
+        raise PmtaError(
+            f"{location} has format version {saved['format_version']}, and this release reads up "
+            f"to {known}. Upgrade pmta-spark."
+        )
+
+
+def parquet_dataset(location: Location) -> ds.Dataset:
+    return ds.dataset(location.key, filesystem=location.filesystem, format="parquet")
+
+
+@dataclass(kw_only=True)
+class Manifest:
+    format_version: int = FORMAT_VERSION
+    package_version: str = __version__
+    run_id: str
+    stage: str
+    folder: str
+    """Relative to the output, like `parents`, so that an output can be moved or copied."""
+    parents: dict[str, str]
+    as_of: str = ""
+    finished: str = ""
+    seconds: dict[str, float] = field(default_factory=dict)
+    tables: dict[str, int] = field(default_factory=dict)
+    """The rows in each table."""
+    files: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any]
+
+    @classmethod
+    def read(cls, folder: Location) -> "Manifest | None":
+        """None if the attempt is incomplete."""
+        try:
+            saved = json.loads((folder / _FILE).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+        check_version(saved, FORMAT_VERSION, folder / _FILE)
+        return cls(**saved)
+
+
+class Attempt:
+    def __init__(
+        self,
+        output: Location,
+        run_id: str,
+        stage: str,
+        parents: list[Manifest],
+        settings: dict[str, Any],
+    ) -> None:
+        folder = f"runs/{run_id}/{stage}-{fresh_name()}"
+        self.location = output / folder
+        self.manifest = Manifest(
+            run_id=run_id,
+            stage=stage,
+            folder=folder,
+            parents={parent.stage: parent.folder for parent in parents},
+            as_of=parents[0].as_of if parents else "",
+            settings=settings,
+        )
+        self._started = time.perf_counter()
+        try:
+            self.location.create()
+        except OSError as error:
+            raise PmtaError(f"The output {output} cannot be written: {error}") from None
+
+    @contextmanager
+    def step(self, name: str) -> Iterator[None]:
+        started = time.perf_counter()
+        with step(f"{self.manifest.stage}: {name}"):
+            yield
+        self.manifest.seconds[name] = round(time.perf_counter() - started, 2)
+
+    def write_table(self, name: str, rows: "DataFrame") -> "DataFrame":
+        """Returns the table as stored, so that what is derived from it is not computed twice."""
+        with self.step(name):
+            rows.write.parquet((self.location / name).uri)
+            self.manifest.tables[name] = parquet_dataset(self.location / name).count_rows()
+        reader = rows.sparkSession.read.schema(rows.schema)
+        return reader.parquet((self.location / name).literal_glob)
+
+    def write_file(self, name: str, text: str) -> None:
+        (self.location / name).write_text(text)
+        self.manifest.files.append(name)
+
+    def finish(self) -> Manifest:
+        self.manifest.seconds["total"] = round(time.perf_counter() - self._started, 2)
+        self.manifest.finished = datetime.now(timezone.utc).isoformat(timespec="microseconds")
+        text = json.dumps(asdict(self.manifest), indent=2, ensure_ascii=False)
+        (self.location / _FILE).write_text(text)
+        return self.manifest

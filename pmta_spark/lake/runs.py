@@ -1,0 +1,115 @@
+"""The runs in an output folder. Readers see only what a `publish` manifest names."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from pmta_spark.errors import PmtaError, suggestion
+from pmta_spark.lake.location import Location
+from pmta_spark.lake.manifest import Manifest, parquet_dataset
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from pyspark.sql import DataFrame, SparkSession
+
+PUBLISH = "publish"
+_LISTING_THREADS = 16  # An object store answers slowly, but many questions at once.
+
+
+def attempt_folders(output: Location, run_id: str | None = None) -> list[Location]:
+    runs = [output / "runs" / run_id] if run_id else (output / "runs").folders()
+    with ThreadPoolExecutor(_LISTING_THREADS) as threads:
+        return [folder for folders in threads.map(Location.folders, runs) for folder in folders]
+
+
+def manifests(
+    output: Location, stage: str | None = None, run_id: str | None = None
+) -> list[Manifest]:
+    """The attempts that finished, the last to finish first."""
+    folders = attempt_folders(output, run_id)
+    wanted = [folder for folder in folders if stage in (None, folder.name.partition("-")[0])]
+    with ThreadPoolExecutor(_LISTING_THREADS) as threads:
+        found = [manifest for manifest in threads.map(Manifest.read, wanted) if manifest]
+    return sorted(found, key=lambda manifest: manifest.finished, reverse=True)
+
+
+@dataclass(frozen=True)
+class Results:
+    """One published run. It never changes, whatever is published later."""
+
+    output: Location
+    published: Manifest
+
+    @property
+    def run_id(self) -> str:
+        return self.published.run_id
+
+    @cached_property
+    def stages(self) -> dict[str, Manifest]:
+        stages = {}
+        for stage, folder in self.published.parents.items():
+            manifest = Manifest.read(self.output / folder)
+            if manifest is None:
+                raise PmtaError(f"Run {self.run_id} has lost {self.output / folder}. Run it again.")
+            stages[stage] = manifest
+        return stages
+
+    @property
+    def contents(self) -> dict[str, Location]:
+        """Where each table and file is."""
+        return {
+            name: self.output / manifest.folder / name
+            for manifest in self.stages.values()
+            for name in (*manifest.tables, *manifest.files)
+        }
+
+    def location(self, name: str) -> Location:
+        contents = self.contents
+        if name not in contents:
+            raise PmtaError(
+                f"Run {self.run_id} has no '{name}'.{suggestion(name, contents)} "
+                f"It has: {', '.join(contents)}."
+            )
+        return contents[name]
+
+    def to_pandas(self, table: str) -> "pd.DataFrame":
+        """A table in this process's memory. It needs no Spark."""
+        return parquet_dataset(self.location(table)).to_table().to_pandas()
+
+    def to_spark(self, spark: "SparkSession", table: str) -> "DataFrame":
+        return spark.read.parquet(self.location(table).literal_glob)
+
+
+def published(output: Location, run_id: str | None = None) -> Iterator[Results]:
+    """The greatest `as_of` first and, among equals, the last to finish."""
+    by_finish = manifests(output, PUBLISH, run_id)
+    for manifest in sorted(by_finish, key=lambda manifest: manifest.as_of, reverse=True):
+        yield Results(output, manifest)
+
+
+def open_results(
+    output: str | os.PathLike[str], run_id: str | None = None, having: str | None = None
+) -> Results:
+    """The latest published run.
+
+    With `having`, runs still being made a stage at a time are passed over until they have that
+    table. A whole run never is: an older table must not pass for one of its own.
+    """
+    root = Location.of(output)
+    latest, whole_jobs = None, set()
+    for results in published(root, run_id):
+        latest = latest or results
+        job, is_whole = results.published.details["job"], results.published.details["whole"]
+        if having is None or (job not in whole_jobs and having in results.contents):
+            return results
+        if is_whole:
+            whole_jobs.add(job)
+    if latest is None:
+        which = f"run '{run_id}'" if run_id else "run"
+        raise PmtaError(
+            f"{root} holds no complete {which}. Check --output, or start with pmta run."
+        )
+    return latest

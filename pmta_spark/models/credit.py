@@ -1,0 +1,71 @@
+"""Share each conversion among its causes, by any model's weights, so that nothing is lost."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
+
+from pmta_spark.arrays import Floats
+from pmta_spark.batches import map_pieces, numbers
+from pmta_spark.models.base import Model, Weights
+from pmta_spark.names import BASELINE, NO_TOUCH
+from pmta_spark.paths.journeys import Journeys
+from pmta_spark.paths.table import Paths
+
+_OF_CONVERSION = ("conversion_id", "user_id", "conversion_time")
+
+
+def shares(journeys: Journeys, weights: Weights) -> tuple[Floats, Floats]:
+    """Each touch's credit, and for each conversion the credit that no touch earns."""
+    row, lengths = journeys.row_of_touch, journeys.lengths
+    baseline = np.zeros(len(journeys)) if weights.baseline is None else weights.baseline
+    total = journeys.total(weights.touches) + baseline
+    has_claims = total > 0
+    total[~has_claims] = 1
+    touches = np.where(has_claims[row], weights.touches / total[row], 1 / lengths[row])
+    return touches, np.where(lengths == 0, 1, baseline / total)
+
+
+def touch_credit(conversions: DataFrame, paths: Paths, models: Sequence[Model]) -> DataFrame:
+    """A row for each cause that earns credit, of some rows of `paths.conversions`."""
+    timeline, of_touch = paths.timeline, ["touch_time", *paths.touch_columns]
+
+    def credit_by(model: Model, journeys: Journeys) -> dict[str, pa.Array]:
+        credit = np.concatenate(shares(journeys, model.weigh(journeys, timeline)))
+        earning = np.flatnonzero(credit)
+        row = np.r_[journeys.row_of_touch, np.arange(len(journeys))][earning]
+        touch = pa.array(earning, mask=earning >= journeys.touches.num_rows)
+        columns = {
+            "model": pa.repeat(model.name, len(row)),
+            **{name: journeys.rows[name].take(row) for name in _OF_CONVERSION},
+            **{name: journeys.touches[name].take(touch) for name in of_touch},
+            "credit": credit[earning],
+            "value": credit[earning] * numbers(journeys.rows["value"])[row],
+        }
+        no_ad = pc.if_else(journeys.lengths[row] == 0, NO_TOUCH, BASELINE)
+        return columns | {"channel": pc.coalesce(columns["channel"], no_ad)}
+
+    def credit_by_all(rows: pa.RecordBatch) -> pa.RecordBatch:
+        journeys = Journeys(rows)
+        table = pa.concat_tables(pa.table(credit_by(model, journeys)) for model in models)
+        return table.combine_chunks().to_batches()[0]
+
+    schema = StructType()
+    for name in ("model", *_OF_CONVERSION, *of_touch):
+        schema.add(name, "timestamp" if name in ("conversion_time", "touch_time") else "string")
+    return map_pieces(
+        conversions, credit_by_all, schema.add("credit", "double").add("value", "double")
+    )
+
+
+def roll_up(credit: DataFrame, *keys: str) -> DataFrame:
+    """Conversions, value and share of conversions, by model and `keys`."""
+    totals = credit.groupBy("model", *keys).agg(
+        F.sum("credit").alias("conversions"), F.sum("value").alias("value")
+    )
+    share = F.col("conversions") / F.sum("conversions").over(Window.partitionBy("model"))
+    return totals.withColumn("share", share)

@@ -1,0 +1,71 @@
+"""The predictors of a delay curve, started from observed delays.
+
+Fixed starting points give NaN and false optima on real logs.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from pmta_spark.likelihood.layout import Effect, Predictor
+from pmta_spark.names import DAY_HOURS
+from pmta_spark.paths.features import Features
+
+Family: TypeAlias = Literal["two_speeds", "weibull", "exponential"]
+
+_QUICK_HOURS = 1.0
+_USUAL_SHAPE = 0.8
+
+
+@dataclass(frozen=True)
+class DelayStart:
+    count: int
+    slow_hours: float
+    quick_hours: float
+    quick_share: float
+
+    @classmethod
+    def of(cls, delays: DataFrame, tick_hours: float) -> "DelayStart":
+        """From a `delay_hours` column: the mean of the slow ones and the median of the quick."""
+        hours = F.col("delay_hours")
+        # An exact median from counts by the second, of which the first hour has few.
+        groups = delays.groupBy(F.least(hours, F.lit(_QUICK_HOURS))).agg(F.count("*"), F.avg(hours))
+        _, counts, means = np.array(sorted(groups.collect()), float).T
+        is_quick = means < _QUICK_HOURS
+        quick = counts[is_quick].sum()
+        median = means[np.searchsorted(np.cumsum(counts), quick / 2)] if quick else _QUICK_HOURS / 4
+        return cls(
+            count=int(counts.sum()),
+            slow_hours=DAY_HOURS if is_quick.all() else means[-1],
+            quick_hours=max(median, tick_hours / 4),
+            quick_share=(quick + 1) / (counts.sum() + 2),
+        )
+
+
+def delay_predictors(
+    family: Family,
+    start: DelayStart,
+    features: Features,
+    shared: Sequence[str] = (),
+    by_channel: Sequence[str] = (),
+) -> dict[str, Predictor]:
+    """Features in `shared` stretch every channel's delay alike, and `by_channel` each one's apart."""
+    channel = features.levels("channel")
+    stretches = [Effect(features.levels(name), 0.5) for name in shared]
+    stretches += [Effect(features.levels("channel", name), 0.25) for name in by_channel]
+    predictors = {
+        "scale": Predictor.around(start.slow_hours, "log", 1.5, Effect(channel, 1.0), *stretches)
+    }
+    if family != "exponential":
+        predictors["shape"] = Predictor.around(_USUAL_SHAPE, "log", 1.0, Effect(channel, 0.3))
+    if family == "two_speeds":
+        predictors |= {
+            "quick_share": Predictor.around(start.quick_share, "logit", 2.0, Effect(channel, 0.5)),
+            "quick_scale": Predictor.around(start.quick_hours, "log", 1.0),
+            "quick_shape": Predictor.around(1.0, "log", 1.0),
+        }
+    return predictors

@@ -1,0 +1,69 @@
+"""Rows of `paths` as the exposures of `likelihood.survival`, on a worker."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from pmta_spark.arrays import Floats
+from pmta_spark.batches import numbers
+from pmta_spark.likelihood import hazards
+from pmta_spark.likelihood.delay import Interval
+from pmta_spark.likelihood.hazards import Hazard
+from pmta_spark.likelihood.layout import Design, Parameters
+from pmta_spark.likelihood.survival import Causes, Converting, Exposure, Waiting
+from pmta_spark.paths.features import Features
+from pmta_spark.paths.journeys import Journeys
+from pmta_spark.paths.timeline import Timeline
+
+GAP_LEVELS = {"is_buyer": 2}
+
+
+@dataclass(frozen=True)
+class HazardRows:
+    touch_hazard: Hazard
+    features: Features
+    has_baseline: bool
+    timeline: Timeline
+
+    def waiting_touches(self, rows: pa.RecordBatch) -> Waiting:
+        return _waiting(self.touch_hazard, self.features.design(rows), rows)
+
+    def waiting_gaps(self, rows: pa.RecordBatch) -> Waiting:
+        return _waiting(hazards.baseline, _gap_design(rows), rows)
+
+    def converting(self, rows: pa.RecordBatch) -> Converting:
+        journeys, tick = Journeys(rows), self.timeline.clock.tick_hours
+        delays = Interval.around(journeys.delay_hours, tick, self.timeline.lookback_hours)
+        touches = Exposure(self.touch_hazard, self.features.design(journeys.touches), delays)
+        causes = [Causes(touches, journeys.row_of_touch)]
+        if self.has_baseline:
+            gaps = Interval.around(np.nan_to_num(numbers(rows["gap_hours"])), tick)
+            baseline = Exposure(hazards.baseline, _gap_design(rows), gaps)
+            causes.append(Causes(baseline, np.arange(len(journeys))))
+        return Converting(tuple(causes), len(journeys))
+
+    def ahead(self, parameters: Parameters, rows: pa.RecordBatch, horizons: Floats) -> Floats:
+        """For rows of `Paths.recent`, the hazard that each adds: horizons × rows."""
+        limit = self.timeline.lookback_hours
+        # A conversion is given no time left at risk.
+        age = np.nan_to_num(numbers(rows["at_risk_hours"]), nan=limit)
+        ends = np.minimum(age + horizons[:, None], limit)
+        values = parameters.at(self.features.design(rows))
+        hazard = self.touch_hazard(values, Interval(age, ends))[0]
+        if self.has_baseline:
+            latest = numbers(rows["is_latest"])
+            gap = numbers(rows["gap_hours"])[latest]
+            values = parameters.at(_gap_design(rows.filter(latest)))
+            hazard[:, latest] += hazards.baseline(values, Interval(gap, gap + horizons[:, None]))[0]
+        return hazard
+
+
+def _gap_design(rows: pa.RecordBatch) -> Design:
+    codes = {name: numbers(rows[name]).astype(np.int64) for name in GAP_LEVELS}
+    return Design.of(codes, rows.num_rows)
+
+
+def _waiting(hazard: Hazard, design: Design, rows: pa.RecordBatch) -> Waiting:
+    exposure = Exposure(hazard, design, Interval(None, numbers(rows["hours"])))
+    return Waiting(exposure, numbers(rows["weight"]))

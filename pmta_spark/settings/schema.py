@@ -1,0 +1,167 @@
+"""The settings, with their types, defaults and limits."""
+
+from collections.abc import Collection
+from datetime import datetime, timezone
+from typing import Annotated, Any, Literal, TypeVar
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from pmta_spark.errors import suggestion
+
+Item = TypeVar("Item")
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Several = Annotated[
+    list[Item], BeforeValidator(_as_list), AfterValidator(lambda items: list(dict.fromkeys(items)))
+]
+"""A list, which may also be typed as one item, or as `a,b`."""
+
+ColumnName = Annotated[str, Field(pattern=r"^[^`.]+$")]
+Share = Annotated[float, Field(ge=0, le=1)]
+Days = Annotated[float, Field(gt=0, le=3_660)]
+WholeDays = Annotated[int, Field(gt=0, le=3_660)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        populate_by_name=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown(cls, given: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in given if isinstance(given, dict) else ():
+            if key not in known and key not in cls.model_fields:
+                hint = suggestion(str(key), known) or f" The choices are: {', '.join(known)}."
+                raise ValueError(f"'{key}' is not a setting.{hint}")
+        return given
+
+
+class Input(Section):
+    """One input table."""
+
+    path: str | None = None
+    format: str | None = None
+    columns: dict[str, str] = {}
+    where: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_bare_path(cls, given: Any) -> Any:
+        return {"path": given} if isinstance(given, str) else given
+
+
+class FeatureSettings(Section):
+    rate: Several[ColumnName] = []
+    delay: Several[ColumnName] = []
+    delay_by_channel: Several[ColumnName] = []
+    numeric: Several[ColumnName] = []
+    bins: Annotated[int, Field(ge=2, le=100)] = 8
+    context: bool = False
+
+    @property
+    def named(self) -> list[str]:
+        return list(dict.fromkeys([*self.rate, *self.delay, *self.delay_by_channel]))
+
+    def used_in(self, columns: Collection[str]) -> tuple[list[str], list[str]]:
+        """The features of the rate and of the delay, given the columns that a log has."""
+        automatic = ["kind", *(["touch_number", "clicked_before"] if self.context else [])]
+        present = [name for name in automatic if name in columns]
+
+        def with_present(names: list[str]) -> list[str]:
+            return [name for name in dict.fromkeys([*present, *names]) if name != "channel"]
+
+        return with_present(self.rate), with_present([*self.delay, *self.delay_by_channel])
+
+
+class FitSettings(Section):
+    delay: Literal["two_speeds", "weibull", "exponential"] = "two_speeds"
+    baseline: bool = True
+    prior_scale: PositiveFloat = 1
+    fold: bool = True
+    sample: Annotated[float, Field(gt=0, le=1)] = 1
+    engine: Literal["auto", "spark", "driver"] = "auto"
+    driver_cap_mb: PositiveFloat = 256
+    partitions: PositiveInt | None = None
+    tree_fan_in: Annotated[int, Field(ge=2)] = 32
+    tolerance: PositiveFloat = 1e-3
+    max_passes: PositiveInt = 1_000
+
+
+class SimulationSettings(Section):
+    preset: Literal["demo", "paper"] = "demo"
+    variant: str = "B"
+    rows: PositiveInt | None = None
+    seed: Annotated[int, Field(ge=0)] = 0
+    campaign: dict[str, Any] = {}
+
+
+class Settings(Section):
+    exposures: Input = Input()
+    conversions: Input = Input()
+    output: str | None = None
+    run_id: Annotated[str, Field(pattern=r"^\w[\w.+=-]{0,199}$")] | None = None
+    model: str | None = None
+    models: Annotated[Several[str], Field(min_length=1)] = ["pmta", "last_touch"]
+
+    timezone: str = "UTC"
+    tick: Literal["second", "minute", "hour", "day"] | None = None
+    as_of: datetime | None = None
+    observed_from: datetime | None = None
+    report_from: datetime | None = Field(None, alias="from")
+    report_to: datetime | None = Field(None, alias="to")
+    lookback_days: Days = 30
+    max_touches: Annotated[int, Field(ge=1, le=100_000)] = 1_000
+    horizon_days: Annotated[Several[WholeDays], Field(min_length=1, max_length=100)] = [7, 15, 30]
+
+    features: FeatureSettings = FeatureSettings()
+    fit: FitSettings = FitSettings()
+    simulation: SimulationSettings = SimulationSettings()
+    spark: dict[str, str | bool] = {}
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        if name != "UTC" and name not in (zones := available_timezones()):
+            raise ValueError(f"'{name}' is not a zone like Europe/Paris.{suggestion(name, zones)}")
+        return name
+
+    @field_validator("as_of", "observed_from", "report_from", "report_to", mode="before")
+    @classmethod
+    def _compact_date(cls, given: Any) -> Any:
+        """20250601 is a date, not a count of seconds."""
+        is_compact = len(str(given)) == 8 and str(given).isdigit()
+        return datetime.strptime(str(given), "%Y%m%d") if is_compact else given
+
+    def moment(self, given: datetime | None) -> datetime | None:
+        """A time setting as an instant. One typed without a zone is in `timezone`."""
+        if given is None:
+            return None
+        zone = given.tzinfo or ZoneInfo(self.timezone)
+        return given.replace(tzinfo=zone).astimezone(timezone.utc)
+
+    def explicit(self) -> dict[str, Any]:
+        """What the user set, as opposed to the defaults."""
+        return self.model_dump(mode="json", exclude_unset=True, by_alias=True)

@@ -1,0 +1,1 @@
+"""Simulated campaigns, in which the true cause of each conversion is known."""

@@ -1,0 +1,64 @@
+"""What the stages of one command share."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from pyspark.sql import DataFrame, SparkSession
+
+from pmta_spark import cluster
+from pmta_spark.lake.location import Location
+from pmta_spark.lake.manifest import Attempt, Manifest
+from pmta_spark.models.saved import MODEL_FILE, SavedModels
+from pmta_spark.paths.table import Paths
+from pmta_spark.paths.timeline import Timeline
+from pmta_spark.settings import Settings
+
+_PARTITIONS = "spark.sql.shuffle.partitions"
+
+
+@dataclass
+class Context:
+    spark: SparkSession
+    settings: Settings
+    output: Location
+    frames: Mapping[str, DataFrame]
+    """Inputs that the caller gave as DataFrames."""
+    given_model: SavedModels | None
+    cleanup: ExitStack
+    done: dict[str, Manifest] = field(default_factory=dict)
+
+    @cached_property
+    def cores(self) -> int:
+        return cluster.cores(self.spark)
+
+    def size_shuffles(self, rows: int) -> int:
+        """Suit the number of shuffle partitions to the data, unless the settings fix it."""
+        fixed = self.settings.spark.get(_PARTITIONS)
+        partitions = int(fixed or cluster.shuffle_partitions(rows, self.cores))
+        self.spark.conf.set(_PARTITIONS, partitions)
+        return partitions
+
+    def table(self, stage: str, name: str) -> DataFrame:
+        return self.spark.read.parquet((self.output / self.done[stage].folder / name).literal_glob)
+
+    @cached_property
+    def paths(self) -> Paths:
+        manifest = self.done["sessionize"]
+        self.size_shuffles(manifest.tables["paths"])
+        timeline = Timeline.from_json(manifest.details["timeline"])
+        return self.cleanup.enter_context(Paths(self.table("sessionize", "paths"), timeline))
+
+    @cached_property
+    def fitted(self) -> SavedModels:
+        return SavedModels.read(self.output / self.done["fit"].folder / MODEL_FILE)
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    work: Callable[[Context, Attempt], None]
+    parents: tuple[str, ...]
+    depends_on: tuple[str, ...]
+    """The settings that its results depend on."""

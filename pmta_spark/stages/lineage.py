@@ -1,0 +1,79 @@
+"""Which earlier attempts a command may build on, and whether their settings agree with its own."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+from pmta_spark.errors import PmtaError
+from pmta_spark.lake.location import Location, redact
+from pmta_spark.lake.manifest import Manifest
+from pmta_spark.lake.runs import manifests
+from pmta_spark.settings import Settings, load_settings
+from pmta_spark.stages.context import Stage
+
+_OF_THE_COMMAND = {"output", "run_id", "spark", "simulation"}
+_SECRET_NAME = re.compile("secret|password|token|credential|key", re.IGNORECASE)
+
+
+def recorded(settings: Settings) -> dict[str, Any]:
+    """The settings as a manifest keeps them: all that shape results, and no credentials."""
+
+    def clean(value: Any, within: str) -> Any:
+        if isinstance(value, dict):
+            hidden = [key for key in value if within == "options" and _SECRET_NAME.search(key)]
+            return {key: clean(item, key) for key, item in value.items() if key not in hidden}
+        return redact(value) if isinstance(value, str) else value
+
+    dumped = settings.model_dump(mode="json", by_alias=True, exclude=_OF_THE_COMMAND)
+    return clean(dumped, "")
+
+
+def inherit(settings: Settings, earlier: Manifest) -> Settings:
+    """Fill in what the user left unsaid from an earlier stage of the run."""
+    return load_settings(earlier.settings, settings.explicit())
+
+
+def differences(keys: Iterable[str], then: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    found = []
+    for key in keys:
+        old, new = (reduce(getitem, key.split("."), values) for values in (then, now))
+        if isinstance(old, dict) and old.keys() == new.keys():
+            found += differences((f"{key}.{name}" for name in old if "." not in name), then, now)
+        elif old != new:
+            found.append(f"{key} was {json.dumps(old)}, and is now {json.dumps(new)}")
+    return found
+
+
+def require_compatible(stage: Stage, manifest: Manifest, settings: Settings) -> None:
+    if changed := differences(stage.depends_on, manifest.settings, recorded(settings)):
+        raise PmtaError(
+            f"The {stage.name} stage of run {manifest.run_id} was made with other settings: "
+            f"{'; '.join(changed)}. Run pmta {stage.name} again, or leave those settings as they were."
+        )
+
+
+def run_to_continue(output: Location, settings: Settings, first: Stage) -> str | None:
+    """Of the runs whose first stage agrees with the settings, the last to finish that stage.
+
+    If none agrees, the last of all, whose differences are then reported.
+    """
+    starts = manifests(output, first.name)
+    for start in starts:
+        if not differences(first.depends_on, start.settings, recorded(inherit(settings, start))):
+            return start.run_id
+    return starts[0].run_id if starts else None
+
+
+def standing(attempts: Sequence[Manifest], stages: Sequence[Stage]) -> dict[str, Manifest]:
+    """Each stage's first attempt in `attempts` that was built on its parents' standing ones."""
+    chosen: dict[str, Manifest] = {}
+    for stage in stages:
+        for attempt in attempts:
+            folders = {manifest.folder for manifest in chosen.values()}
+            if attempt.stage == stage.name and folders.issuperset(attempt.parents.values()):
+                chosen[stage.name] = attempt
+                break
+    return chosen

@@ -1,0 +1,49 @@
+"""Write a simulated campaign's logs."""
+
+from dataclasses import fields, replace
+
+from pydantic import TypeAdapter, ValidationError
+from pyspark.sql import SparkSession
+
+from pmta_spark.errors import PmtaError, suggestion
+from pmta_spark.lake.location import Location
+from pmta_spark.progress import step
+from pmta_spark.session import borrowed
+from pmta_spark.settings import Settings
+from pmta_spark.settings.loading import explain
+from pmta_spark.simulation.campaign import PRESETS, VARIANTS, Campaign
+from pmta_spark.simulation.logs import simulate
+
+_TABLES = ("exposures", "conversions")
+
+
+def campaign_of(settings: Settings) -> Campaign:
+    chosen = settings.simulation
+    if chosen.variant not in VARIANTS:
+        raise PmtaError(f"Setting simulation.variant: choose one of {', '.join(VARIANTS)}.")
+    known = [field.name for field in fields(Campaign)]
+    for key in chosen.campaign.keys() - known:
+        raise PmtaError(f"'simulation.campaign.{key}' is not a setting.{suggestion(key, known)}")
+    varied = replace(PRESETS[chosen.preset](), **VARIANTS[chosen.variant])
+    try:
+        campaign = TypeAdapter(Campaign).validate_python(vars(varied) | chosen.campaign)
+    except ValidationError as error:
+        raise PmtaError(explain(error, "simulation.campaign")) from None
+    return campaign.with_rows(chosen.rows) if chosen.rows else campaign
+
+
+def write_simulation(
+    spark: SparkSession, settings: Settings, folder: Location
+) -> dict[str, Location]:
+    locations = {name: folder / name for name in _TABLES}
+    for location in locations.values():
+        if location.exists():
+            raise PmtaError(
+                f"{location} exists, and nothing is overwritten. Choose another --output."
+            )
+    tables = simulate(spark, campaign_of(settings), settings.simulation.seed)
+    with borrowed(spark, settings.timezone):
+        for (name, location), table in zip(locations.items(), tables, strict=True):
+            with step(f"simulate: {name}"):
+                table.write.parquet(location.uri)
+    return locations
