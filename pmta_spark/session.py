@@ -18,6 +18,8 @@ _INSTALL_JAVA = (
     "install it with `sudo apt install openjdk-17-jre-headless` or `brew install openjdk@17`."
 )
 _OLDEST_JAVA = 17
+# Throughput matters here and pauses do not. Huge pages exist only on Linux.
+_JVM_OPTIONS = "-XX:+UseParallelGC" + " -XX:+UseTransparentHugePages" * (sys.platform == "linux")
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 # What the jobs rely on, whatever the session's defaults and Spark's version.
@@ -34,7 +36,7 @@ _SQL_SETTINGS = {
 
 
 def start_session(overrides: Mapping[str, str | bool] | None = None) -> SparkSession:
-    """Under spark-submit or `SPARK_REMOTE`, the session that they describe. Otherwise a local one."""
+    """The session that spark-submit or `SPARK_REMOTE` describes, or else a local one."""
     is_launched = "PYSPARK_GATEWAY_PORT" in os.environ or "SPARK_REMOTE" in os.environ
     config = dict(overrides or {})
     if not is_launched:
@@ -69,7 +71,7 @@ def _local_config() -> dict[str, str | bool]:
     return {
         # The other half is for the Python workers and the file cache.
         "spark.driver.memory": f"{max(_memory_bytes() // 2 // 2**20, 1024)}m",
-        "spark.driver.extraJavaOptions": f"-XX:+UseParallelGC -Dlog4j2.configurationFile={logging}",
+        "spark.driver.extraJavaOptions": f"{_JVM_OPTIONS} -Dlog4j2.configurationFile={logging}",
         "spark.ui.enabled": False,
         "spark.ui.showConsoleProgress": sys.stderr.isatty(),
     }

@@ -90,7 +90,7 @@ def _print_next_steps(results: Results) -> None:
 
 
 def _cell(value: Any) -> Text:
-    """`Text` keeps brackets from being read as markup; control characters could drive a terminal."""
+    """`Text` keeps brackets from being markup. Control characters could drive a terminal."""
     if isinstance(value, Percent):
         value = f"{value:.1%}"
     elif isinstance(value, float):

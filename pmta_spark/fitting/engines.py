@@ -83,7 +83,7 @@ class SparkEngine:
             total = _add_in_order(zip(children["node"], children["total"], strict=True))
             return _partial_sum(children["parent"].iloc[0], total)
 
-        sums = self._blocks.mapInPandas(sum_partition, _PARTIAL_SUMS)  # type: ignore[arg-type]
+        sums = self._blocks.mapInPandas(sum_partition, _PARTIAL_SUMS)
         for _ in range(self._merges):
             children = sums.withColumn("parent", F.floor(F.col("node") / self._fan_in))
             sums = children.groupBy("parent").applyInPandas(merge, _PARTIAL_SUMS)

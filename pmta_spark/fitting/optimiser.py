@@ -1,8 +1,9 @@
-"""Find the posterior mode with L-BFGS, on the driver. Workers give sums; the prior is added here."""
+"""Find the posterior mode with L-BFGS on the driver. Workers give sums; the prior is added here."""
 
 import logging
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.optimize import minimize
 
 from pmta_spark.arrays import Floats
 from pmta_spark.errors import ConvergenceError
+from pmta_spark.fitting.spread import with_first_spreads, with_learned_spreads
 from pmta_spark.fitting.whitening import Whitening
 from pmta_spark.likelihood.block import information, log_likelihood
 from pmta_spark.likelihood.layout import Layout, Parameters
@@ -21,8 +23,10 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 # The preconditioner goes stale quickly while the first long steps are taken, and slowly after.
-_FIRST_ROUND_ITERATIONS = 4
+_FIRST_ROUNDS = (4, 5, 5, 5)
 _ROUND_ITERATIONS = 15
+# Once the effects have taken shape, and then no more, so that there is one mode to converge to.
+_ROUNDS_THAT_LEARN_SPREADS = (2, 3, 4)
 
 
 @dataclass(frozen=True)
@@ -72,12 +76,15 @@ class _Posterior:
 
 def maximise(engine: "Engine", layout: Layout, tolerance: float, max_passes: int) -> Fit:
     """Start at the prior's centre, and stop when a Newton step would gain under `tolerance`."""
-    posterior = _Posterior(engine, layout)
+    posterior = _Posterior(engine, with_first_spreads(layout))
     point = posterior.evaluate(layout.prior_mean())
-    iterations = _FIRST_ROUND_ITERATIONS
-    while True:
+    schedule = chain(_FIRST_ROUNDS, repeat(_ROUND_ITERATIONS))
+    for round_number, iterations in enumerate(schedule):
         data = posterior.data_information(point)
         whitening = posterior.whitening(point, data)
+        if round_number in _ROUNDS_THAT_LEARN_SPREADS:
+            posterior.layout = with_learned_spreads(layout, point.vector, data, whitening)
+            whitening = posterior.whitening(point, data)
         gain = _gain(whitening.gradient(posterior.loss(point)[1]))
         log.info("fit: pass %d, about %.3g of log-posterior still to gain", posterior.passes, gain)
         if gain < tolerance:
@@ -95,7 +102,7 @@ def maximise(engine: "Engine", layout: Layout, tolerance: float, max_passes: int
                 f"The fit did not converge: no step improved it {short}. "
                 "Raise fit.tolerance, or use fewer features."
             )
-        point, iterations = better, _ROUND_ITERATIONS
+        point = better
     report = {
         "converged": True,
         "passes": posterior.passes,

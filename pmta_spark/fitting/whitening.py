@@ -22,6 +22,10 @@ class Whitening:
         root = self._factor.L @ sparse.diags(np.sqrt(self._factor.U.diagonal()))
         self._root = root.tocsr()[self._factor.perm_r]
 
+    def solve(self, vectors: Floats) -> Floats:
+        """A⁻¹ times a vector, or times each column of a matrix."""
+        return self._factor.solve(vectors[self._order])[self._undo]
+
     def step(self, whitened: Floats) -> Floats:
         return self._factor.solve(self._root @ whitened)[self._undo]
 

@@ -104,10 +104,10 @@ class Attempt:
             yield
         self.manifest.seconds[name] = round(time.perf_counter() - started, 2)
 
-    def write_table(self, name: str, rows: "DataFrame") -> "DataFrame":
+    def write_table(self, name: str, rows: "DataFrame", **options: str) -> "DataFrame":
         """Returns the table as stored, so that what is derived from it is not computed twice."""
         with self.step(name):
-            rows.write.parquet((self.location / name).uri)
+            rows.write.options(**options).parquet((self.location / name).uri)
             self.manifest.tables[name] = parquet_dataset(self.location / name).count_rows()
         reader = rows.sparkSession.read.schema(rows.schema)
         return reader.parquet((self.location / name).literal_glob)

@@ -57,8 +57,11 @@ class Effect:
     """One parameter per level of a column, or per combination of levels of several."""
 
     levels: dict[str, int]
+    """How many levels each column has here. Codes beyond them are pooled in level 0."""
     prior_sd: float
     prior_mean: float = 0.0
+    learns_spread: bool = False
+    """Whether `prior_sd` is only a first guess, which the fit may replace from the data."""
 
     @property
     def size(self) -> int:
@@ -67,7 +70,8 @@ class Effect:
     def level_of(self, design: Design) -> Ints:
         level = np.zeros(design.combinations, np.int64)
         for column, count in self.levels.items():
-            level = level * count + design.codes[column]
+            code = design.codes[column]
+            level = level * count + np.where(code < count, code, 0)
         return level
 
 
@@ -134,7 +138,7 @@ class Layout:
     def jacobian(
         self, design: Design, slopes: Slopes, group: Ints, groups: int
     ) -> sparse.csr_array:
-        """As `add_gradient`, but with a separate sum for each group of rows: groups × parameters."""
+        """As `add_gradient`, but with a sum for each group of rows: groups × parameters."""
         entries = [
             (slope, span.start + effect.level_of(design)[design.combination_of_row])
             for name, slope in slopes.items()
@@ -170,7 +174,7 @@ class Parameters:
             name: Predictor(
                 predictor["link"],
                 tuple(
-                    Effect(effect["levels"], effect["prior_sd"], effect["prior_mean"])
+                    Effect(**{key: value for key, value in effect.items() if key != "values"})
                     for effect in predictor["effects"]
                 ),
             )

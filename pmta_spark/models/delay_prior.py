@@ -53,10 +53,10 @@ def delay_predictors(
     shared: Sequence[str] = (),
     by_channel: Sequence[str] = (),
 ) -> dict[str, Predictor]:
-    """Features in `shared` stretch every channel's delay alike, and `by_channel` each one's apart."""
-    channel = features.levels("channel")
-    stretches = [Effect(features.levels(name), 0.5) for name in shared]
-    stretches += [Effect(features.levels("channel", name), 0.25) for name in by_channel]
+    """Features in `shared` stretch every channel's delay alike, those in `by_channel` apart."""
+    channel = features.timed_levels("channel")
+    stretches = [Effect(features.timed_levels(name), 0.5) for name in shared]
+    stretches += [Effect(features.timed_levels("channel", name), 0.25) for name in by_channel]
     predictors = {
         "scale": Predictor.around(start.slow_hours, "log", 1.5, Effect(channel, 1.0), *stretches)
     }

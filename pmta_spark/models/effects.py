@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -42,7 +43,7 @@ def summarise_channels(
 
     schema = ", ".join(["channel string", *(f"{n} double" for n in ["touches", "rate", *curve])])
     touches = F.sum("touches")
-    channels = (
+    channels: pd.DataFrame = (
         map_pieces(combinations, weighted, schema)
         .groupBy("channel")
         .agg(
@@ -51,8 +52,8 @@ def summarise_channels(
             *(F.exp(F.sum(name) / touches).alias(name) for name in curve),
         )
         .toPandas()
-        .sort_values(["touches", "channel"], ascending=[False, True])
     )
+    channels = channels.sort_values(["touches", "channel"], ascending=[False, True])
     typical = {name: channels[name].to_numpy() for name in curve}
     channels["median_delay_hours"] = delay.median(typical, np.full(len(channels), lookback))
     return channels.rename(columns=_COLUMN_OF).to_dict("list")

@@ -14,9 +14,8 @@ from pmta_spark.likelihood.layout import Design, Parameters
 from pmta_spark.likelihood.survival import Causes, Converting, Exposure, Waiting
 from pmta_spark.paths.features import Features
 from pmta_spark.paths.journeys import Journeys
+from pmta_spark.paths.table import USER_STATE
 from pmta_spark.paths.timeline import Timeline
-
-GAP_LEVELS = {"is_buyer": 2}
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class HazardRows:
 
 
 def _gap_design(rows: pa.RecordBatch) -> Design:
-    codes = {name: numbers(rows[name]).astype(np.int64) for name in GAP_LEVELS}
+    codes = {name: numbers(rows[name]).astype(np.int64) for name in USER_STATE}
     return Design.of(codes, rows.num_rows)
 
 

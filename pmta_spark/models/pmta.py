@@ -14,9 +14,9 @@ from pmta_spark.likelihood import hazards
 from pmta_spark.likelihood.hazards import Hazard
 from pmta_spark.likelihood.layout import Effect, Layout, Parameters, Predictor
 from pmta_spark.models.base import Model, Weights
-from pmta_spark.models.delay_prior import DelayStart, delay_predictors
+from pmta_spark.models.delay_prior import delay_predictors
 from pmta_spark.models.effects import summarise_channels
-from pmta_spark.models.hazard_rows import GAP_LEVELS, HazardRows
+from pmta_spark.models.hazard_rows import HazardRows
 from pmta_spark.models.prediction import predict_from_hazards
 from pmta_spark.models.training import Training, training_rows
 from pmta_spark.names import DAY_HOURS
@@ -48,11 +48,7 @@ class Pmta(Model):
         columns = list(dict.fromkeys(["channel", *rate, *delay]))
         has_baseline, timeline = settings.fit.baseline, paths.timeline
         with training_rows(cls.name, paths, columns, has_baseline, settings) as training:
-            features = training.features
-            last_delays = training.conversions.where(F.size("touches") > 0).select(
-                F.array_min("touches.delay_hours").alias("delay_hours")
-            )
-            start = DelayStart.of(last_delays, timeline.clock.tick_hours)
+            features, start = training.features, training.last_delays
             predictors = {"rate": _rate_predictor(training, start.count, rate)} | delay_predictors(
                 settings.fit.delay, start, features, delay, settings.features.delay_by_channel
             )
@@ -104,16 +100,24 @@ class Pmta(Model):
 def _rate_predictor(training: Training, conversions: int, names: Sequence[str]) -> Predictor:
     touches = training.combinations.agg(F.sum("weight")).collect()[0][0]
     levels = training.features.levels
-    effects = [Effect(levels("channel"), 2.5), *(Effect(levels(name), 1.0) for name in names)]
+    sds = {"channel": 2.5} | dict.fromkeys(names, 1.0)
+    effects = [Effect(levels(name), sd, learns_spread=True) for name, sd in sds.items()]
     rate = (1 - _USUAL_ORGANIC_SHARE) * conversions / touches
     return Predictor.around(rate, "logit", 3.0, *effects)
 
 
 def _baseline_predictors(training: Training, conversions: int) -> dict[str, Predictor]:
-    """Buyers and other users each have their own. With the intercept's, the priors are 3 and 1."""
+    """Buyers and other users each have their own. With the intercept's, the priors are 3 and 1.
+
+    An id seen only once may fade faster. Where id lives are uneven, ads would otherwise be credited
+    for the mere fact that an id with several touches is still alive.
+    """
     hours = training.gaps.agg(F.sum(F.col("hours") * F.col("weight"))).collect()[0][0]
     rate = _USUAL_ORGANIC_SHARE * conversions / max(hours, 1)
+    buyer, new = {"is_buyer": 2}, {"is_new": 2}
     return {
-        "baseline": Predictor.around(rate, "log", 2.1, Effect(GAP_LEVELS, 2.1)),
-        "fade": Predictor.around(_USUAL_FADE_HOURS, "log", 0.7, Effect(GAP_LEVELS, 0.7)),
+        "baseline": Predictor.around(rate, "log", 2.1, Effect(buyer, 2.1)),
+        "fade": Predictor.around(
+            _USUAL_FADE_HOURS, "log", 0.7, Effect(buyer, 0.7), Effect(new, 0.5)
+        ),
     }

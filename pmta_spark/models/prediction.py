@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from pmta_spark.arrays import Floats
 from pmta_spark.batches import map_pieces
 from pmta_spark.names import DAY_HOURS
-from pmta_spark.paths.table import Paths, is_buyer
+from pmta_spark.paths.table import USER_STATE, Paths, user_state
 
 
 def predict_from_hazards(
@@ -29,8 +29,8 @@ def predict_from_hazards(
         sums = [np.bincount(users.indices, hazard) for hazard in hazard_ahead(rows, hours)]
         return pa.record_batch([users.dictionary, *sums], names=["user_id", *names])
 
-    recent = paths.recent.select(
-        "user_id", *columns, "at_risk_hours", "gap_hours", "is_latest", is_buyer().alias("is_buyer")
+    recent = paths.recent.withColumns(user_state()).select(
+        "user_id", *columns, "at_risk_hours", "gap_hours", "is_latest", *USER_STATE
     )
     schema = ", ".join(["user_id string", *(f"{name} double" for name in names)])
     by_horizon = [

@@ -1,4 +1,4 @@
-"""`model.json`: a run's fitted models, with what it takes to build the same paths from another log."""
+"""`model.json`: a run's fitted models, and what it takes to score another log with them."""
 
 import json
 from dataclasses import dataclass

@@ -11,8 +11,9 @@ from pyspark.sql import functions as F
 from pmta_spark.cluster import cached
 from pmta_spark.errors import PmtaError
 from pmta_spark.fitting.folding import fold
+from pmta_spark.models.delay_prior import DelayStart
 from pmta_spark.paths.features import Features, coarsened, learn_bins, learn_features
-from pmta_spark.paths.table import Paths, is_buyer
+from pmta_spark.paths.table import USER_STATE, Paths, user_state
 from pmta_spark.paths.timeline import instant
 
 if TYPE_CHECKING:
@@ -29,9 +30,10 @@ class Training:
     combinations: DataFrame
     """Feature columns, and as `weight` the number of touches that have them."""
     gaps: DataFrame
-    """`is_buyer`, `hours` and `weight`."""
+    """The user's state, `hours` and `weight`."""
     conversions: DataFrame
     """The rows of `Paths.conversions` that the likelihood can explain."""
+    last_delays: DelayStart
 
 
 @contextmanager
@@ -59,14 +61,16 @@ def training_rows(
     touches = events.where(~F.col("is_conversion")).select(
         *coarsened(columns, bins), "timestamp", "at_risk_hours", "weight"
     )
-    gaps = events.where(F.col("gap_hours").isNotNull()).withColumn("is_buyer", is_buyer())
+    gaps = events.where(F.col("gap_hours").isNotNull()).withColumns(user_state())
     with (
         cached(waits(touches, columns, "at_risk_hours")) as touches,
-        cached(waits(gaps, ["is_buyer"], "gap_hours")) as gaps,
+        cached(waits(gaps, USER_STATE, "gap_hours")) as gaps,
         cached(_combinations(touches, columns)) as combinations,
     ):
-        features = learn_features(combinations, columns, bins)
-        yield Training(features, touches, combinations, gaps, conversions)
+        last_touches = conversions.where(has_touch).select(F.inline(F.slice("touches", -1, 1)))
+        features = learn_features(combinations, last_touches, columns, bins)
+        start = DelayStart.of(last_touches, paths.timeline.clock.tick_hours)
+        yield Training(features, touches, combinations, gaps, conversions, start)
 
 
 def require_both_outcomes(model: str, paths: Paths, conversions: DataFrame) -> None:

@@ -18,16 +18,20 @@ from pmta_spark.likelihood.layout import Design
 from pmta_spark.names import MAX_LEVELS, NOT_SET
 
 _SCREENED_ROWS = 1_000
+# Given curves of their own, thousands of levels would each put a spike on their one conversion.
+_CONVERSIONS_FOR_OWN_DELAY = 20
 
 
 @dataclass(frozen=True)
 class Category:
-    """Levels from the commonest down, coded from 1.
+    """Levels coded from 1, from the one with most conversions down.
 
     Code 0 is for levels unseen in training. No row informs its effect, so its prior keeps it at 0.
     """
 
     levels: list[str]
+    timed: int
+    """How many of the levels have enough conversions to be given a delay curve of their own."""
 
     @property
     def size(self) -> int:
@@ -74,6 +78,11 @@ class Features:
     def levels(self, *names: str) -> dict[str, int]:
         return {name: self.columns[name].size for name in names}
 
+    def timed_levels(self, *names: str) -> dict[str, int]:
+        """As `levels`, but with the levels that have few conversions pooled."""
+        features = {name: self.columns[name] for name in names}
+        return {n: f.timed + 1 if isinstance(f, Category) else f.size for n, f in features.items()}
+
     def design(self, rows: pa.RecordBatch) -> Design:
         codes = {name: feature.encode(rows[name]) for name, feature in self.columns.items()}
         return Design.of(codes, rows.num_rows)
@@ -89,7 +98,7 @@ class Features:
 def learn_bins(
     rows: DataFrame, names: Sequence[str], numeric: Collection[str], count: int
 ) -> dict[str, Bins]:
-    """Bins for the columns named as `numeric`, and for any that holds only numbers, some fractional.
+    """Bins for the `numeric` columns, and for any that holds only numbers, some fractional.
 
     Whole numbers are categories unless named, since they are as often ids as amounts.
     """
@@ -114,32 +123,36 @@ def learn_bins(
     return bins
 
 
-def learn_features(rows: DataFrame, names: Sequence[str], bins: dict[str, Bins]) -> Features:
-    """Find the levels of the columns that have no bins. Each row counts as its `weight`."""
+def learn_features(
+    touches: DataFrame, converting: DataFrame, names: Sequence[str], bins: dict[str, Bins]
+) -> Features:
+    """Find the levels of the columns that have no bins.
+
+    `converting` has a row for each conversion, with the features of the touch that preceded it.
+    """
     categories = [name for name in names if name not in bins]
     pairs = F.array(
         *(F.struct(F.lit(n).alias("name"), F.col(n).alias("level")) for n in categories)
     )
-    weights = (
-        rows.select(F.inline(pairs), "weight")
-        .groupBy("name", "level")
-        .agg(F.round(F.sum("weight"), 3).alias("weight"))
+    sightings = touches.select(F.inline(pairs), F.lit(0).alias("conversions")).union(
+        converting.select(F.inline(pairs), F.lit(1))
     )
-    seen = weights.limit(MAX_LEVELS + 1).toPandas()
+    counts = sightings.groupBy("name", "level").agg(F.sum("conversions").alias("conversions"))
+    seen: pd.DataFrame = counts.limit(MAX_LEVELS + 1).toPandas()
     if len(seen) > MAX_LEVELS:
-        name = seen["name"].mode()[0]
         raise PmtaError(
-            f"'{name}' has too many distinct values: the channel and the features may have "
-            f"{MAX_LEVELS:,} in all. Leave ids out, group values with an expression under "
+            f"'{seen['name'].mode()[0]}' has too many distinct values: the channel and features "
+            f"may have {MAX_LEVELS:,} in all. Leave ids out, group values with an expression under "
             "`columns`, or list a number in features.numeric."
         )
-    seen = seen.sort_values(["weight", "level"], ascending=[False, True])
-    return Features(
-        {
-            name: bins.get(name) or Category(seen.loc[seen["name"] == name, "level"].tolist())
-            for name in names
-        }
-    )
+    seen = seen.sort_values(["conversions", "level"], ascending=[False, True])
+
+    def category(name: str) -> Category:
+        levels = seen[seen["name"] == name]
+        timed = (levels["conversions"] >= _CONVERSIONS_FOR_OWN_DELAY).sum()
+        return Category(levels["level"].tolist(), int(timed))
+
+    return Features({name: bins.get(name) or category(name) for name in names})
 
 
 def coarsened(names: Sequence[str], bins: dict[str, Bins]) -> list[Column]:

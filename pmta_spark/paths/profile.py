@@ -35,9 +35,9 @@ class Profile:
 
 
 def profile(rows: DataFrame, zone: str) -> Profile:
-    """Summarise rows that have a `timestamp` and a `problem`, which is null where they are usable."""
+    """Summarise rows that have a `timestamp` and a `problem`, which is null on usable ones."""
     wall, micros = F.col("wall"), F.unix_micros("timestamp")
-    day = F.when(F.col("problem").isNull(), F.floor(wall / DAY_SECONDS)).alias("day")
+    day = F.when(F.col("problem").isNull(), F.floor(wall / DAY_SECONDS)).alias("date")
     coarse = [tick for tick in TICK_SECONDS if tick != "second"]
     groups = (
         rows.select("problem", "timestamp", wall_seconds(F.col("timestamp"), zone).alias("wall"))
@@ -50,7 +50,7 @@ def profile(rows: DataFrame, zone: str) -> Profile:
         )
         .collect()
     )
-    usable = sorted((group for group in groups if group.problem is None), key=lambda g: g.day)
+    usable = sorted((group for group in groups if group.problem is None), key=lambda g: g.date)
     used = sum(group.rows for group in usable)
     fitting = [t for t in coarse if used and sum(g[t] for g in usable) >= _TICK_SHARE * used]
     return Profile(

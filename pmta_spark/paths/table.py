@@ -10,10 +10,13 @@ from pmta_spark.names import HOUR_SECONDS
 from pmta_spark.paths.sessionize import OWN_COLUMNS
 from pmta_spark.paths.timeline import Timeline
 
+USER_STATE = ("is_buyer", "is_new")
 
-def is_buyer() -> Column:
-    """Whether the user has converted, at this event or before it."""
-    return (F.col("path") > 0) | F.col("is_conversion")
+
+def user_state() -> dict[str, Column]:
+    """What is known of a user in the gap after an event."""
+    has_converted = (F.col("path") > 0) | F.col("is_conversion")
+    return {"is_buyer": has_converted, "is_new": F.col("position") == 1}
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class Paths:
     def conversions(self) -> DataFrame:
         """A row per conversion, with the gap before it and its `touches` at risk, oldest first.
 
-        `gap_hours` is null where the conversion is its user's first event.
+        The gap has its `user_state`. `gap_hours` is null for a user's first event.
         """
         is_conversion = F.col("is_conversion")
         # Conversions with no user must not meet in one group.
@@ -84,6 +87,7 @@ class Paths:
             F.max(F.when(is_conversion, F.col("timestamp"))).alias("conversion_time"),
             F.max("value").alias("value"),
             F.max(F.when(is_conversion, F.col("_gap") / HOUR_SECONDS)).alias("gap_hours"),
+            F.max(is_conversion & (F.col("position") == 2)).alias("is_new"),
             F.sort_array(F.collect_list(F.when(F.col("at_risk_at_end"), touch))).alias("touches"),
         )
         return paths.select(
@@ -93,5 +97,6 @@ class Paths:
             "value",
             "gap_hours",
             F.coalesce(F.col("path") > 0, F.lit(False)).alias("is_buyer"),
+            F.coalesce("is_new", F.lit(False)).alias("is_new"),
             "touches",
         ).persist()

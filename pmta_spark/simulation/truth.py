@@ -13,7 +13,7 @@ def shares_beside_truth(conversions: DataFrame, channel_credit: pd.DataFrame) ->
 
     `(no touch)` is pooled with `(baseline)`, as both say that no ad was the cause.
     """
-    causes = conversions.groupBy("true_channel").count().toPandas()
+    causes: pd.DataFrame = conversions.groupBy("true_channel").count().toPandas()
     pooled = channel_credit.replace({"channel": {NO_TOUCH: BASELINE}})
     counts = pd.concat(
         [

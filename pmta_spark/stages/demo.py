@@ -2,9 +2,9 @@
 
 import pandas as pd
 
+from pmta_spark import session
 from pmta_spark.lake.manifest import fresh_name
 from pmta_spark.lake.runs import Results
-from pmta_spark.session import start_session
 from pmta_spark.settings import Settings, load_settings
 from pmta_spark.simulation.truth import misallocated, shares_beside_truth
 from pmta_spark.stages.runner import WHOLE_RUN, execute, output_of
@@ -17,7 +17,7 @@ def run_demo(given: Settings) -> tuple[Results, pd.DataFrame, pd.Series]:
     """The run, each channel's share by the truth and by each model, and each model's error."""
     settings = load_settings(_DEFAULTS, given.explicit())
     folder = output_of(settings) / "simulated" / fresh_name()
-    spark = start_session(settings.spark)
+    spark = session.start_session(settings.spark)
     logs = write_simulation(spark, settings, folder)
     settings = load_settings(settings.explicit(), {name: log.uri for name, log in logs.items()})
     results = execute(lambda: spark, settings, WHOLE_RUN)

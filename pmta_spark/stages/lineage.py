@@ -51,7 +51,7 @@ def require_compatible(stage: Stage, manifest: Manifest, settings: Settings) -> 
     if changed := differences(stage.depends_on, manifest.settings, recorded(settings)):
         raise PmtaError(
             f"The {stage.name} stage of run {manifest.run_id} was made with other settings: "
-            f"{'; '.join(changed)}. Run pmta {stage.name} again, or leave those settings as they were."
+            f"{'; '.join(changed)}. Run pmta {stage.name} again, or leave those settings out."
         )
 
 

@@ -14,6 +14,16 @@ from pmta_spark.paths.sessionize import sessionize
 from pmta_spark.paths.timeline import Timeline, instant
 from pmta_spark.stages.context import Context, Stage
 
+# Times hardly repeat, and rows are in no order that statistics could prune. Both cost a quarter.
+_PATHS_WRITER = {
+    "parquet.column.statistics.enabled": "false",
+    "parquet.size.statistics.enabled": "false",
+    **{
+        f"parquet.enable.dictionary#{c}": "false"
+        for c in ("timestamp", "at_risk_hours", "gap_hours")
+    },
+}
+
 
 def _work(context: Context, attempt: Attempt) -> None:
     settings = context.settings
@@ -52,7 +62,7 @@ def _work(context: Context, attempt: Attempt) -> None:
         partitions,
         settings.features.context,
     )
-    attempt.write_table("paths", paths)
+    attempt.write_table("paths", paths, **_PATHS_WRITER)
     attempt.manifest.as_of = timeline.as_of.isoformat()
     attempt.manifest.details["timeline"] = timeline.to_json()
 

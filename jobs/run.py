@@ -1,0 +1,8 @@
+"""`pmta run` for spark-submit. It takes the same flags."""
+
+import sys
+
+from pmta_spark.cli import main
+
+if __name__ == "__main__":
+    main(["run", *sys.argv[1:]])
