@@ -1,12 +1,13 @@
-"""Cores, partitions and caching, in ways that work on classic Spark and on Connect."""
+"""Cores, partitions, caching and settings, in ways that work on classic Spark and on Connect."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from math import ceil
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+SHUFFLE_PARTITIONS = "spark.sql.shuffle.partitions"
 # At about 200 bytes a row, a task's sort then fits in the memory that a core usually has.
 _ROWS_PER_PARTITION = 1_250_000
 
@@ -29,3 +30,19 @@ def cached(rows: DataFrame) -> Iterator[DataFrame]:
         yield rows
     finally:
         rows.unpersist()
+
+
+@contextmanager
+def configured(spark: SparkSession, settings: Mapping[str, str]) -> Iterator[None]:
+    """Change SQL settings for the length of a `with`."""
+    before = {key: spark.conf.get(key, None) for key in settings}
+    try:
+        for key, value in settings.items():
+            spark.conf.set(key, value)
+        yield
+    finally:
+        for key, original in before.items():
+            if original is None:
+                spark.conf.unset(key)
+            else:
+                spark.conf.set(key, original)

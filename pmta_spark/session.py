@@ -5,21 +5,25 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 import psutil
 from pyspark.sql import SparkSession
 
+from pmta_spark.cluster import SHUFFLE_PARTITIONS, configured
 from pmta_spark.errors import PmtaError
 
 _INSTALL_JAVA = (
     "install it with `sudo apt install openjdk-17-jre-headless` or `brew install openjdk@17`."
 )
 _OLDEST_JAVA = 17
-# Throughput matters here and pauses do not. Huge pages exist only on Linux.
-_JVM_OPTIONS = "-XX:+UseParallelGC" + " -XX:+UseTransparentHugePages" * (sys.platform == "linux")
+# Throughput matters here and pauses do not. Growing into memory costs a full collection a step.
+_JVM_OPTIONS = (
+    "-XX:+UseParallelGC -XX:MetaspaceSize=256m -XX:InitialRAMPercentage=20"
+    + " -XX:+UseTransparentHugePages" * (sys.platform == "linux")
+)
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 # What the jobs rely on, whatever the session's defaults and Spark's version.
@@ -32,6 +36,8 @@ _SQL_SETTINGS = {
     "spark.sql.timestampType": "TIMESTAMP_LTZ",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.sql.execution.arrow.pyspark.enabled": "true",
+    # Folded rows are few, and each partition of them costs a Python task.
+    "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
 }
 
 
@@ -48,22 +54,11 @@ def start_session(overrides: Mapping[str, str | bool] | None = None) -> SparkSes
     return SparkSession.builder.appName("pmta").config(map=dict(config)).getOrCreate()
 
 
-@contextmanager
-def borrowed(spark: SparkSession, zone: str) -> Iterator[None]:
+def borrowed(spark: SparkSession, zone: str) -> AbstractContextManager[None]:
     """Apply the SQL settings that the jobs rely on, and afterwards restore the caller's."""
-    wanted = _SQL_SETTINGS | {"spark.sql.session.timeZone": zone}
-    # Stages size this one to their data.
-    before = {key: spark.conf.get(key, None) for key in [*wanted, "spark.sql.shuffle.partitions"]}
-    try:
-        for key, value in wanted.items():
-            spark.conf.set(key, value)
-        yield
-    finally:
-        for key, original in before.items():
-            if original is None:
-                spark.conf.unset(key)
-            else:
-                spark.conf.set(key, original)
+    # Stages go on to size the partitions to their data.
+    partitions = {SHUFFLE_PARTITIONS: str(spark.conf.get(SHUFFLE_PARTITIONS))}
+    return configured(spark, _SQL_SETTINGS | partitions | {"spark.sql.session.timeZone": zone})
 
 
 def _local_config() -> dict[str, str | bool]:

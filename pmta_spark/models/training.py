@@ -56,7 +56,8 @@ def training_rows(
 
     def waits(rows: DataFrame, keys: Sequence[str], hours: str) -> DataFrame:
         observed = _observed_waits(rows, keys, F.col(hours), paths)
-        return fold(observed, keys) if settings.fit.fold else observed
+        # Blocks that hold few combinations of features have few predictors to compute.
+        return (fold(observed, keys) if settings.fit.fold else observed).sortWithinPartitions(*keys)
 
     touches = events.where(~F.col("is_conversion")).select(
         *coarsened(columns, bins), "timestamp", "at_risk_hours", "weight"

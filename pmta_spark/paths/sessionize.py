@@ -29,11 +29,16 @@ def sessionize(
     """
     described_by = [name for name in touches.columns if name not in ("user_id", "timestamp")]
     known = F.col("user_id").isNotNull()
-    events = touches.unionByName(conversions.where(known), allowMissingColumns=True)
+    # Spark copies a row at every step. A struct is copied in one piece, and text column by column.
+    when = ("user_id", "timestamp")
+    events = touches.select(*when, F.struct(*described_by).alias("_touch")).unionByName(
+        conversions.where(known).select(*when, F.struct("conversion_id", "value").alias("_order")),
+        allowMissingColumns=True,
+    )
 
     # Columns derived after the shuffle are not shuffled. The hash makes comparisons cheap, and
     # `user_id` beside it keeps users apart.
-    is_conversion = F.col("conversion_id").isNotNull()
+    is_conversion = F.col("_order").isNotNull()
     events = events.repartition(partitions, "user_id").withColumns(
         {
             "_user_hash": F.xxhash64("user_id"),
@@ -41,7 +46,7 @@ def sessionize(
         }
     )
     in_order = Window.partitionBy("_user_hash", "user_id").orderBy(
-        "_slot", "timestamp", *described_by, "conversion_id"
+        "_slot", "timestamp", "_touch", "_order"
     )
     so_far = in_order.rowsBetween(Window.unboundedPreceding, Window.currentRow)
     events = events.withColumn("_conversion_slot", F.when(is_conversion, F.col("_slot"))).select(
@@ -60,10 +65,9 @@ def sessionize(
         "position",
         "timestamp",
         is_conversion.alias("is_conversion"),
-        *described_by,
+        "_touch.*",
         *(F.when(~is_conversion, column).alias(name) for name, column in added.items()),
-        "conversion_id",
-        "value",
+        "_order.*",
         (is_conversion | F.col("_end_slot").isNotNull()).alias("converted"),
         *(F.when(~is_conversion, column).alias(name) for name, column in _risk(timeline).items()),
         _hours_until(timeline, F.col("_next_slot")).alias("gap_hours"),
@@ -115,6 +119,8 @@ def _context(timeline: Timeline, in_order: WindowSpec, has_kind: bool) -> dict[s
     context = {"touch_number": F.coalesce(*numbers, F.lit("1"))}
     if has_kind:
         before = in_order.rowsBetween(Window.unboundedPreceding, -1)
-        last_click = F.last(F.when(F.col("kind") == "click", here), ignorenulls=True).over(before)
+        last_click = F.last(F.when(F.col("_touch.kind") == "click", here), ignorenulls=True).over(
+            before
+        )
         context["clicked_before"] = F.when(counts(last_click), "yes").otherwise("no")
     return context

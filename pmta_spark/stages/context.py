@@ -15,8 +15,6 @@ from pmta_spark.paths.table import Paths
 from pmta_spark.paths.timeline import Timeline
 from pmta_spark.settings import Settings
 
-_PARTITIONS = "spark.sql.shuffle.partitions"
-
 
 @dataclass
 class Context:
@@ -35,9 +33,9 @@ class Context:
 
     def size_shuffles(self, rows: int) -> int:
         """Suit the number of shuffle partitions to the data, unless the settings fix it."""
-        fixed = self.settings.spark.get(_PARTITIONS)
+        fixed = self.settings.spark.get(cluster.SHUFFLE_PARTITIONS)
         partitions = int(fixed or cluster.shuffle_partitions(rows, self.cores))
-        self.spark.conf.set(_PARTITIONS, partitions)
+        self.spark.conf.set(cluster.SHUFFLE_PARTITIONS, partitions)
         return partitions
 
     def table(self, stage: str, name: str) -> DataFrame:

@@ -3,6 +3,7 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from pmta_spark.cluster import configured
 from pmta_spark.errors import PmtaError
 from pmta_spark.lake.manifest import Attempt
 from pmta_spark.models.credit import roll_up, touch_credit
@@ -11,6 +12,9 @@ from pmta_spark.models.saved import MODEL_FILE, SavedModels
 from pmta_spark.paths.timeline import instant
 from pmta_spark.stages.context import Context, Stage
 
+# Spark 4 measures a batch after every row, which doubles the cost of sending it to Python.
+# Flat rows need no limit but their count.
+_UNMEASURED_BATCHES = {"spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1)}
 _SHARED_WITH_SCORING = {"timezone", "lookback_days", "max_touches", "features", "models"}
 
 
@@ -44,7 +48,8 @@ def _predict(context: Context, attempt: Attempt) -> None:
     for model in context.fitted.chosen(context.settings.models):
         predictions = model.predict(context.paths, context.settings.horizon_days)
         if predictions is not None:
-            attempt.write_table("predictions", predictions)
+            with configured(context.spark, _UNMEASURED_BATCHES):
+                attempt.write_table("predictions", predictions)
             attempt.manifest.details["model"] = model.name
             break
 
