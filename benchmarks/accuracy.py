@@ -11,7 +11,7 @@ import pmta_spark
 from pmta_spark.simulation.campaign import CONTROL, VARIANTS
 from pmta_spark.simulation.truth import misallocated, shares_beside_truth
 
-SEEDS = range(11, 16)  # Kept out of all tuning.
+SEEDS = range(21, 26)  # Kept out of all tuning.
 
 
 def main() -> None:

@@ -21,7 +21,7 @@ from pmta_spark.paths.timeline import Timeline
 from pmta_spark.simulation.campaign import Campaign, demo
 from pmta_spark.simulation.cohort import START
 
-SEEDS = range(11, 16)
+SEEDS = range(21, 26)
 HORIZON_DAYS = [7, 15, 30]
 LOG_OF_ZERO = -35.0
 

@@ -29,6 +29,8 @@ def run(
     exposures: Table | None = None,
     conversions: Table | None = None,
     *,
+    views: Table | None = None,
+    clicks: Table | None = None,
     output: Path | None = None,
     settings: Options | None = None,
     stages: Sequence[str] = WHOLE_RUN,
@@ -37,7 +39,12 @@ def run(
     if not stages or not set(stages) <= STAGES.keys():
         raise PmtaError(f"`stages` takes a list of: {', '.join(STAGES)}.")
     resolved, frames = _resolve(
-        settings, exposures=exposures, conversions=conversions, output=output
+        settings,
+        exposures=exposures,
+        views=views,
+        clicks=clicks,
+        conversions=conversions,
+        output=output,
     )
     return execute(lambda: spark, resolved, stages, frames)
 

@@ -1,5 +1,6 @@
 """Errors that a user can mend. The command line prints them without a stack trace."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -16,3 +17,8 @@ def suggestion(wrong: str, choices: Iterable[str]) -> str:
     """A sentence to follow a complaint about `wrong`, if one of the choices is close to it."""
     close = get_close_matches(wrong, list(choices), n=1)
     return f" Did you mean '{close[0]}'?" if close else ""
+
+
+def printable(text: str) -> str:
+    """Text from a log, with the control characters that could drive a terminal spelled out."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)

@@ -2,10 +2,10 @@
 # Pass the one file as both --exposures and --conversions.
 exposures:
   columns:
-    timestamp: timestamp_seconds(cast(click_timestamp AS long))
+    timestamp: click_timestamp
     channel: device_type  # The log has one channel, so the device stands in.
 conversions:
   where: Sale = 1 AND time_delay_for_conversion >= 0  # -1 means missing.
   columns:
-    timestamp: timestamp_seconds(cast(click_timestamp AS long) + cast(time_delay_for_conversion AS long))
-    value: greatest(cast(SalesAmountInEuro AS double), 0)
+    timestamp: click_timestamp + time_delay_for_conversion
+    value: nullif(cast(SalesAmountInEuro AS double), -1)

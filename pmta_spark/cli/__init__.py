@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from pmta_spark.cli.commands import app
-from pmta_spark.errors import PmtaError
+from pmta_spark.errors import PmtaError, printable
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(args=arguments, prog_name="pmta")
     except PmtaError as error:
-        print(f"pmta: {error}", file=sys.stderr)
+        print(*map(printable, f"pmta: {error}".split("\n")), sep="\n", file=sys.stderr)
         sys.exit(2)
     except SystemExit as ending:
         if ending.code:  # Some job services count even exit(0) as a failure.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pmta_spark.cli.flags import with_settings
-from pmta_spark.errors import PmtaError
+from pmta_spark.errors import PmtaError, printable
 
 if TYPE_CHECKING:
     from pmta_spark.lake.runs import Results
@@ -20,7 +20,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-_JOB_FLAGS = ("exposures", "conversions", "output", "models", "model", "as-of", "from", "to")
+_INPUT_FLAGS = ("exposures", "views", "clicks", "conversions")
+_JOB_FLAGS = (*_INPUT_FLAGS, "output", "models", "model", "as-of", "from", "to")
 _SIMULATION_FLAGS = ("output", "preset", "variant", "rows", "seed")
 _STAGE_HELP = {
     "sessionize": "Turn exposures and conversions into the paths table.",
@@ -69,6 +70,17 @@ def run(settings: "Settings") -> None:
     print_run(_execute(settings, WHOLE_RUN))
 
 
+@app.command()
+@with_settings(*_JOB_FLAGS)
+def check(settings: "Settings") -> None:
+    """Take a quick look at the inputs before a long run. It writes nothing."""
+    from pmta_spark.session import start_session
+    from pmta_spark.stages.check import check_inputs
+
+    for line in check_inputs(start_session(settings.spark), settings):
+        print(printable(line), flush=True)
+
+
 def _add_stage(name: str, description: str) -> None:
     @app.command(name, help=description, rich_help_panel="One stage at a time")
     @with_settings(*_JOB_FLAGS)
@@ -89,13 +101,11 @@ def show(
 ) -> None:
     """Print a table of the latest complete run."""
     from pmta_spark.cli.printing import print_stored
-    from pmta_spark.lake.runs import open_results
+    from pmta_spark.lake.runs import find_table
 
     if settings.output is None:
         raise PmtaError("Pass --output with the folder that holds the runs.")
-    print_stored(
-        open_results(settings.output, settings.run_id, table).location(table), format.value
-    )
+    print_stored(find_table(settings.output, settings.run_id, table), format.value)
 
 
 def _execute(settings: "Settings", stages: Sequence[str]) -> "Results":

@@ -22,6 +22,8 @@ FLAGS = {
     "exposures": Flag(
         "exposures.path", "PATH", "Ad exposures: file, folder, glob or catalog table."
     ),
+    "views": Flag("views.path", "PATH", "Exposures that are all views."),
+    "clicks": Flag("clicks.path", "PATH", "Exposures that are all clicks."),
     "conversions": Flag("conversions.path", "PATH", "Conversions, in the same forms."),
     "output": Flag("output", "DIR", "The folder or URI that holds the runs."),
     "models": Flag("models", "A,B", "The models to run."),

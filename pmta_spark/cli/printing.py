@@ -1,6 +1,5 @@
 """Results on a terminal."""
 
-import re
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
@@ -12,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from pmta_spark.errors import printable
 from pmta_spark.lake import export
 from pmta_spark.lake.location import Location
 from pmta_spark.lake.manifest import parquet_dataset
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 _SHOWN_ROWS = 60
 _SHOWN_CHANNELS = 15
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -90,10 +89,9 @@ def _print_next_steps(results: Results) -> None:
 
 
 def _cell(value: Any) -> Text:
-    """`Text` keeps brackets from being markup. Control characters could drive a terminal."""
+    """`Text` keeps brackets from being markup."""
     if isinstance(value, Percent):
         value = f"{value:.1%}"
     elif isinstance(value, float):
         value = f"{value:,.1f}" if abs(value) >= 100 or value == round(value, 1) else f"{value:.4g}"
-    text = "" if value is None else str(value)
-    return Text(_CONTROL_CHARACTERS.sub(lambda found: repr(found[0])[1:-1], text))
+    return Text("" if value is None else printable(str(value)))

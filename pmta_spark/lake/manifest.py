@@ -54,6 +54,8 @@ class Manifest:
     parents: dict[str, str]
     as_of: str = ""
     finished: str = ""
+    stopped: bool = False
+    """Whether the stage refused its input. Then its tables only explain why."""
     seconds: dict[str, float] = field(default_factory=dict)
     tables: dict[str, int] = field(default_factory=dict)
     """The rows in each table."""

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 PUBLISH = "publish"
+REJECTED_ROWS = "rejected_rows"
 _LISTING_THREADS = 16  # An object store answers slowly, but many questions at once.
 
 
@@ -113,3 +114,13 @@ def open_results(
             f"{root} holds no complete {which}. Check --output, or start with pmta run."
         )
     return latest
+
+
+def find_table(output: str | os.PathLike[str], run_id: str | None, table: str) -> Location:
+    """A table of the latest run, or the `rejected_rows` that the last attempt stopped on."""
+    root = Location.of(output)
+    if table == REJECTED_ROWS:
+        reads = (m for m in manifests(root, run_id=run_id) if REJECTED_ROWS in m.tables)
+        if (last := next(reads, None)) and last.stopped:
+            return root / last.folder / table
+    return open_results(output, run_id, table).location(table)

@@ -107,10 +107,11 @@ def _rate_predictor(training: Training, conversions: int, names: Sequence[str]) 
 
 
 def _baseline_predictors(training: Training, conversions: int) -> dict[str, Predictor]:
-    """Buyers and other users each have their own. With the intercept's, the priors are 3 and 1.
+    """Buyers and other users each have their own.
 
-    An id seen only once may fade faster. Where id lives are uneven, ads would otherwise be credited
-    for the mere fact that an id with several touches is still alive.
+    The fade's prior is wide, or a baseline that does not fade is made to, and predictions fall
+    short. An id seen only once may fade faster. Where id lives are uneven, ads would otherwise
+    be credited for the mere fact that an id with several touches is still alive.
     """
     hours = training.gaps.agg(F.sum(F.col("hours") * F.col("weight"))).collect()[0][0]
     rate = _USUAL_ORGANIC_SHARE * conversions / max(hours, 1)
@@ -118,6 +119,6 @@ def _baseline_predictors(training: Training, conversions: int) -> dict[str, Pred
     return {
         "baseline": Predictor.around(rate, "log", 2.1, Effect(buyer, 2.1)),
         "fade": Predictor.around(
-            _USUAL_FADE_HOURS, "log", 0.7, Effect(buyer, 0.7), Effect(new, 0.5)
+            _USUAL_FADE_HOURS, "log", 2.5, Effect(buyer, 0.7), Effect(new, 0.5)
         ),
     }

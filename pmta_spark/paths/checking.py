@@ -1,56 +1,159 @@
-"""Give an input's columns their standard names and types, and mark the rows that cannot be used."""
+"""Give an input's columns their standard names and types, and say which rows cannot be used.
+
+A checked table keeps every row. `problem` is null on the usable ones.
+"""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta, timezone
 
-from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import BinaryType, DecimalType, FloatType, FractionalType, StringType
 
 from pmta_spark.errors import PmtaError
 from pmta_spark.names import NOT_SET
+from pmta_spark.paths import amounts, problems, times
+from pmta_spark.paths.columns import CONTENT, FAULT, FILE, RawTable
 from pmta_spark.paths.timeline import instant
-from pmta_spark.settings import Input
+
+ACCOUNTING = ("problem", "file", "content", "time_text")
+"""Columns that explain a row, and are not part of it."""
+
+_NO_ID = (
+    *("", "00000000-0000-0000-0000-000000000000", "0" * 32, NOT_SET, "undefined", "-", "\\N"),
+    *("null", "NULL", "Null", "None", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "<NA>"),
+)
+_EARLIEST = datetime(1980, 1, 1, tzinfo=timezone.utc)
+_CLOCK_SKEW = timedelta(days=1)
+
+Checks = list[tuple[Column, str]]
 
 
-def check_exposures(
-    raw: DataFrame, source: Input, features: Sequence[str], as_of: datetime | None
+def check_touches(
+    table: RawTable,
+    ids: Sequence[str],
+    described_by: Sequence[str],
+    defaults: dict[str, str],
+    as_of: datetime | None,
 ) -> DataFrame:
-    has_kind = "kind" in source.columns or "kind" in raw.columns
-    names = dict.fromkeys(["channel", *(["kind"] if has_kind else []), *features])
-    columns = {n: F.coalesce(_column(source, n).cast("string"), F.lit(NOT_SET)) for n in names}
-    return _check(raw, source, columns, as_of)
+    """Rows need the first of `ids`. `defaults` stand in for columns that the table lacks."""
+    columns, checks = _ids(table, ids[:1], ids[1:])
+    for name in described_by:
+        given = table.optional(name) if name in defaults else table.required(name)
+        text = F.lit(defaults[name]) if given is None else _text(table, given)
+        columns[name] = _kind(text) if name == "kind" else F.coalesce(text, F.lit(NOT_SET))
+    if table.is_text:
+        undecoded = F.concat_ws("", *columns.values()).contains("\ufffd")
+        checks.append((undecoded, problems.BAD_BYTES))
+    checks.append((columns[ids[0]].isNull(), problems.NO_USER))
+    return _checked(table, columns, checks, as_of)
 
 
-def check_conversions(raw: DataFrame, source: Input, as_of: datetime | None) -> DataFrame:
-    def optional(name: str, default: Column) -> Column:
-        return _column(source, name) if name in source.columns or name in raw.columns else default
+def check_conversions(table: RawTable, key: str, as_of: datetime | None) -> DataFrame:
+    """`value` is null where it is missing, and `currency` where none was written."""
+    columns, checks = _ids(table, [key], ["conversion_id"])
+    given, currency = table.optional("value"), F.lit(None).cast("string")
+    if given is None:
+        value = F.lit(1.0)
+    elif isinstance(table.type_of(given), StringType):
+        point, comma = amounts.readings(given).values()
+        currency, mark = amounts.currency(given), table.source.decimal
+        value = {".": point, ",": comma, None: F.coalesce(point, comma)}[mark]
+        checks.append((value.isNull() & ~amounts.is_missing(given), problems.BAD_VALUE))
+        if mark is None:
+            checks.append((point != comma, problems.POINT_OR_COMMA))
+    else:
+        value = F.nanvl(given.cast("double"), F.lit(None).cast("double"))
+    checks += [(F.abs(value) == float("inf"), problems.BAD_VALUE), (value < 0, problems.REFUND)]
+    return _checked(table, columns | {"value": value, "currency": currency}, checks, as_of)
 
-    columns = {
-        "value": optional("value", F.lit(1)).cast("double"),
-        "conversion_id": optional("conversion_id", F.lit(None)).cast("string"),
-    }
-    return _check(raw, source, columns, as_of)
+
+def usable(checked: DataFrame) -> DataFrame:
+    return checked.where(F.col("problem").isNull()).drop(*ACCOUNTING)
 
 
-def _column(source: Input, name: str) -> Column:
-    return F.expr(source.columns.get(name, f"`{name}`"))
+def marked(checked: DataFrame, condition: Column, problem: str) -> DataFrame:
+    """Give a problem to those usable rows that meet a condition."""
+    return checked.withColumn("problem", F.coalesce("problem", F.when(condition, problem)))
 
 
-def _check(
-    raw: DataFrame, source: Input, columns: dict[str, Column], as_of: datetime | None
+def _checked(
+    table: RawTable, columns: dict[str, Column], checks: Checks, as_of: datetime | None
 ) -> DataFrame:
-    user, time = (
-        _column(source, "user_id").cast("string"),
-        _column(source, "timestamp").cast("timestamp"),
+    given, source = table.required("timestamp"), table.source
+    kind = table.type_of(given)
+    if kind.typeName() in ("struct", "array", "map", "boolean", "binary"):
+        raise PmtaError(f"The timestamp of the {table.name} is of type {kind.simpleString()}.")
+    time, time_text = F.col("_pmta_time"), given.cast("string")
+    unread = (
+        F.when(F.coalesce(F.trim(time_text), F.lit("")) == "", problems.NO_TIME)
+        .when(
+            times.leading_pair(time_text)[0].isNotNull()
+            & F.lit(source.day_first is None and source.time_format is None),
+            problems.DAY_OR_MONTH,
+        )
+        .otherwise(problems.BAD_TIME)
     )
     problem = (
-        F.when(~F.coalesce(F.expr(source.where or "true"), F.lit(False)), "filtered")
-        .when(user.isNull() | time.isNull(), "no user or time")
-        .when(time >= instant(as_of) if as_of else F.lit(False), "filtered")
+        F.when(F.col(FAULT).isNotNull(), F.col(FAULT))
+        .when(~table.is_wanted(), problems.EXCLUDED)
+        .when(time.isNull(), unread)
+        .when(time >= instant(as_of) if as_of else F.lit(False), problems.AFTER_AS_OF)
+        .when(time < instant(_EARLIEST), problems.EARLY_TIME)
+        .when(time > instant(datetime.now(timezone.utc) + _CLOCK_SKEW), problems.FUTURE_TIME)
     )
-    named = {"user_id": user, "timestamp": time, **columns, "problem": problem}
-    try:
-        return raw.select(*(column.alias(name) for name, column in named.items()))
-    except AnalysisException as error:
-        raise PmtaError(str(error).splitlines()[0]) from None
+    for condition, name in checks:
+        problem = problem.when(condition, name)
+    parsed = times.parse_time(given, kind, source.time_format, source.day_first)
+    rows = table.rows.withColumn("_pmta_time", parsed)
+    if table.is_text:
+        rows = _computed_once(rows)
+    accounting = dict(
+        zip(ACCOUNTING, (problem, F.col(FILE), F.col(CONTENT), time_text), strict=True)
+    )
+    return rows.select(
+        *(c.alias(n) for n, c in (columns | {"timestamp": time} | accounting).items())
+    )
+
+
+def _computed_once(rows: DataFrame) -> DataFrame:
+    """Spark pushes a filter down by copying in all it refers to, but cannot push it past this."""
+    return rows.withColumn("_pmta_time", F.explode(F.array("_pmta_time")))
+
+
+def _ids(
+    table: RawTable, required: Sequence[str], optional: Sequence[str]
+) -> tuple[dict[str, Column], Checks]:
+    given = {name: table.required(name) for name in required}
+    columns, checks = {name: F.lit(None).cast("string") for name in optional}, []
+    given |= {name: found for name in optional if (found := table.optional(name)) is not None}
+    for name, column in given.items():
+        text, kind = _text(table, column), table.type_of(column)
+        columns[name] = F.when(~text.isin(*_NO_ID), text)
+        if isinstance(kind, FractionalType) and not isinstance(kind, DecimalType):
+            exact_below = 2**24 if isinstance(kind, FloatType) else 2**53
+            checks.append((~F.isnan(column) & (F.abs(column) >= exact_below), problems.ROUNDED_ID))
+        elif table.is_text:
+            is_rounded = text.contains("+") & text.rlike(r"^\d([.,]\d+)?[eE]\+\d+$")
+            checks += [
+                (is_rounded, problems.ROUNDED_ID),
+                (text.contains("\ufffd"), problems.BAD_BYTES),
+            ]
+    return columns, checks
+
+
+def _text(table: RawTable, column: Column) -> Column:
+    """Trimmed, and null if blank. 7.0 is 7, since pandas stores integers with gaps as floats."""
+    kind = table.type_of(column)
+    if isinstance(kind, BinaryType):
+        column = F.hex(column)
+    elif isinstance(kind, FractionalType):
+        whole = F.when(column % 1 == 0, column.cast("decimal(38, 0)").cast("string"))
+        column = F.when(~F.isnan(column), F.coalesce(whole, column.cast("string")))
+    text = F.trim(column.cast("string"))
+    return F.when(text != "", text)
+
+
+def _kind(text: Column) -> Column:
+    lower = F.lower(text)
+    return F.when(lower == "impression", "view").otherwise(F.coalesce(lower, F.lit(NOT_SET)))

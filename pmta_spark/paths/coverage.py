@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from pmta_spark.paths.clock import Clock
-from pmta_spark.paths.profile import Day, Profile
+from pmta_spark.paths.profile import Day
 
 # A silence in which this many conversions were due has odds of about one in a million.
 _IMPLAUSIBLY_MISSED = 14
@@ -16,22 +16,24 @@ _SHORTEST_SILENCE = timedelta(days=1)
 _EDGE = timedelta(days=7)
 
 
-def complete_until(exposures: Profile, conversions: Profile, clock: Clock) -> datetime:
+def complete_until(exposures: Sequence[Day], conversions: Sequence[Day], clock: Clock) -> datetime:
     """The end of the last event's tick or, if conversions fall silent before that, of theirs."""
-    last = max(profile.days[-1].last for profile in (exposures, conversions) if profile.days)
-    if conversions.days:
-        edge = conversions.days[-1].last
-        if _is_implausible(conversions.days, edge, last - edge):
+    last = max(day.last for day in (*exposures, *conversions))
+    if conversions:
+        edge = conversions[-1].last
+        if _is_implausible(conversions, edge, last - edge):
             last = edge
     return clock.end_of_tick(last)
 
 
-def observed_from(exposures: Profile, conversions: Profile, clock: Clock) -> datetime | None:
+def observed_from(
+    exposures: Sequence[Day], conversions: Sequence[Day], clock: Clock
+) -> datetime | None:
     """When conversions start, if that is implausibly long after exposures do."""
-    if not (exposures.days and conversions.days):
+    if not (exposures and conversions):
         return None
-    edge = conversions.days[0].first
-    is_late = _is_implausible(conversions.days, edge, edge - exposures.days[0].first)
+    edge = conversions[0].first
+    is_late = _is_implausible(conversions, edge, edge - min(day.first for day in exposures))
     return clock.floor(edge) if is_late else None
 
 

@@ -61,7 +61,7 @@ class Bins:
         margin = 1 + max(map(abs, self.edges))
         bounds = np.r_[self.edges[0] - margin, self.edges, self.edges[-1] + margin]
         middles = F.array(*(F.lit(str(middle)) for middle in (bounds[:-1] + bounds[1:]) / 2))
-        passed = sum(((_number(name) >= edge).cast("int") for edge in self.edges), F.lit(0))
+        passed = sum(((as_number(name) >= edge).cast("int") for edge in self.edges), F.lit(0))
         return F.coalesce(middles[passed], F.lit(NOT_SET))
 
 
@@ -111,9 +111,9 @@ def learn_bins(
         if has_word and name not in numeric:
             continue
         # Approximate quantiles change with partitioning; those of rounded values are exact.
-        rounded = F.format_string("%.2e", _number(name)).alias("rounded")
-        histogram = rows.groupBy(F.when(_number(name).isNotNull(), rounded).cast("double")).agg(
-            F.count("*"), F.max(_is_word(name)), F.max(_number(name) % 1 != 0)
+        rounded = F.format_string("%.2e", as_number(name)).alias("rounded")
+        histogram = rows.groupBy(F.when(as_number(name).isNotNull(), rounded).cast("double")).agg(
+            F.count("*"), F.max(_is_word(name)), F.max(as_number(name) % 1 != 0)
         )
         values, counts, words_seen, fractions = zip(*histogram.collect(), strict=True)
         if name in numeric or (any(fractions) and not any(words_seen)):
@@ -140,11 +140,7 @@ def learn_features(
     counts = sightings.groupBy("name", "level").agg(F.sum("conversions").alias("conversions"))
     seen: pd.DataFrame = counts.limit(MAX_LEVELS + 1).toPandas()
     if len(seen) > MAX_LEVELS:
-        raise PmtaError(
-            f"'{seen['name'].mode()[0]}' has too many distinct values: the channel and features "
-            f"may have {MAX_LEVELS:,} in all. Leave ids out, group values with an expression under "
-            "`columns`, or list a number in features.numeric."
-        )
+        raise PmtaError(too_many_levels(seen["name"].mode()[0]))
     seen = seen.sort_values(["conversions", "level"], ascending=[False, True])
 
     def category(name: str) -> Category:
@@ -155,17 +151,25 @@ def learn_features(
     return Features({name: bins.get(name) or category(name) for name in names})
 
 
+def too_many_levels(name: str) -> str:
+    return (
+        f"'{name}' has too many distinct values: the channel and features may have {MAX_LEVELS:,} "
+        "in all. Leave ids out, group values with an expression under `columns`, or list a number "
+        "in features.numeric."
+    )
+
+
 def coarsened(names: Sequence[str], bins: dict[str, Bins]) -> list[Column]:
     return [bins[name].coarsen(name).alias(name) if name in bins else F.col(name) for name in names]
 
 
-def _number(name: str) -> Column:
+def as_number(name: str) -> Column:
     number = F.expr(f"try_cast(`{name}` AS DOUBLE)")
     return F.when(F.abs(number) < float("inf"), number)
 
 
 def _is_word(name: str) -> Column:
-    return _number(name).isNull() & (F.col(name) != NOT_SET)
+    return as_number(name).isNull() & (F.col(name) != NOT_SET)
 
 
 def _quantile_edges(values: np.ndarray, counts: np.ndarray, bins: int) -> list[float]:

@@ -4,13 +4,18 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from pmta_spark.errors import PmtaError
 from pmta_spark.names import DAY_SECONDS
 from pmta_spark.paths.clock import TICK_SECONDS, Tick, coarsest, wall_seconds
 
+MAX_HEAVY_IDS = 20_000
+
 _TICK_SHARE = 0.99
+# An id at the limit has about 60 rows in the sample. The odds of 15 or fewer are below 1e-11.
+_SAMPLED_AT_LIMIT, _SAMPLED_TO_SUSPECT = 60, 15
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
 
 
@@ -28,25 +33,46 @@ class Profile:
     days: list[Day]
     """The usable rows, by day, in order."""
     tick: Tick
+    suspects: set[str]
+    """Ids that may have too many rows a day."""
 
     @property
     def used(self) -> int:
         return sum(day.rows for day in self.days)
 
 
-def profile(rows: DataFrame, zone: str) -> Profile:
-    """Summarise rows that have a `timestamp` and a `problem`, which is null on usable ones."""
+def profile(rows: DataFrame, zone: str, heavy: tuple[str, int] | None = None) -> Profile:
+    """Summarise a checked table. `heavy` is an id column, and its limit of rows a day.
+
+    Counting every id would take a shuffle of the log, so a sample names the suspects.
+    """
+    suspect, is_suspect = F.lit(None).cast("string"), F.lit(False)
+    if heavy is not None:
+        key, limit = heavy
+        share = min(_SAMPLED_AT_LIMIT / limit, 1)
+        suspect = F.when(F.rand() < share, F.col(key))
+        is_suspect = F.col("rows") > (limit if share == 1 else _SAMPLED_TO_SUSPECT)
     wall, micros = F.col("wall"), F.unix_micros("timestamp")
-    day = F.when(F.col("problem").isNull(), F.floor(wall / DAY_SECONDS)).alias("date")
     coarse = [tick for tick in TICK_SECONDS if tick != "second"]
-    groups = (
-        rows.select("problem", "timestamp", wall_seconds(F.col("timestamp"), zone).alias("wall"))
-        .groupBy("problem", day)
+    by_sampled_id = (
+        rows.withColumns({"wall": wall_seconds(F.col("timestamp"), zone), "suspect": suspect})
+        .groupBy("problem", "suspect", F.when(F.col("problem").isNull(), _date(wall)).alias("date"))
         .agg(
             F.count("*").alias("rows"),
             F.min(micros).alias("first"),
             F.max(micros).alias("last"),
             *(F.count(F.when(wall % TICK_SECONDS[tick] == 0, 1)).alias(tick) for tick in coarse),
+        )
+    )
+    groups = (
+        by_sampled_id.groupBy("problem", "date")
+        .agg(
+            F.min("first").alias("first"),
+            F.max("last").alias("last"),
+            F.slice(F.collect_list(F.when(is_suspect, F.col("suspect"))), 1, MAX_HEAVY_IDS).alias(
+                "ids"
+            ),
+            *(F.sum(name).alias(name) for name in ("rows", *coarse)),
         )
         .collect()
     )
@@ -57,7 +83,30 @@ def profile(rows: DataFrame, zone: str) -> Profile:
         Counter({group.problem: group.rows for group in groups if group.problem is not None}),
         [Day(group.rows, _moment(group["first"]), _moment(group["last"])) for group in usable],
         coarsest("second", *fitting),
+        {name for group in usable for name in group.ids},
     )
+
+
+def heavy_ids(rows: DataFrame, zone: str, key: str, limit: int, suspects: set[str]) -> set[str]:
+    """Those suspects that, by an exact count, have more than `limit` rows on some day."""
+    if len(suspects) >= MAX_HEAVY_IDS:
+        raise PmtaError(
+            f"{MAX_HEAVY_IDS:,} or more ids are near max_events_per_day ({limit:,}) or over it. "
+            "Check that user_id is the right column, or raise the limit."
+        )
+    if not suspects:
+        return set()
+    date = _date(wall_seconds(F.col("timestamp"), zone))
+    daily = rows.where(is_among(key, suspects)).groupBy(key, date).count()
+    return {row[0] for row in daily.where(F.col("count") > limit).select(key).distinct().collect()}
+
+
+def is_among(key: str, ids: set[str]) -> Column:
+    return F.col(key).isin(*sorted(ids))
+
+
+def _date(wall: Column) -> Column:
+    return F.floor(wall / DAY_SECONDS)
 
 
 def _moment(micros: int) -> datetime:

@@ -55,7 +55,7 @@ def parse_assignment(text: str) -> dict[str, Any]:
         raise PmtaError(f"--set takes key=value, such as fit.engine=spark, not '{text}'.")
     is_sql = key.endswith(".where") or ".columns." in key
     if is_sql and not (value.startswith('"') and value.endswith('"')):
-        return {key: None if value in ("", "null") else value}
+        return {key: None if value in ("", "null") and key.endswith(".where") else value}
     try:
         return {key: yaml.safe_load(value)}
     except yaml.YAMLError:

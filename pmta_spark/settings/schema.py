@@ -1,5 +1,6 @@
 """The settings, with their types, defaults and limits."""
 
+import codecs
 from collections.abc import Collection
 from datetime import datetime, timezone
 from typing import Annotated, Any, Literal, TypeVar
@@ -66,6 +67,27 @@ class Input(Section):
     format: str | None = None
     columns: dict[str, str] = {}
     where: str | None = None
+    encoding: str = "utf-8"
+    separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
+    multiline: bool | None = None
+    time_format: str | None = None
+    day_first: bool | None = None
+    decimal: Literal[".", ","] | None = None
+    options: dict[str, str | bool] = {}
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "".encode(name)
+        except LookupError:
+            raise ValueError(f"'{name}' is not an encoding like utf-8 or cp1252.") from None
+        return codecs.lookup(name).name.removesuffix("-sig")
+
+    @field_validator("separator", mode="before")
+    @classmethod
+    def _typed_tab(cls, given: Any) -> Any:
+        return "\t" if given in ("tab", "\\t") else given
 
     @model_validator(mode="before")
     @classmethod
@@ -120,6 +142,8 @@ class SimulationSettings(Section):
 
 class Settings(Section):
     exposures: Input = Input()
+    views: Input = Input()
+    clicks: Input = Input()
     conversions: Input = Input()
     output: str | None = None
     run_id: Annotated[str, Field(pattern=r"^\w[\w.+=-]{0,199}$")] | None = None
@@ -135,6 +159,8 @@ class Settings(Section):
     lookback_days: Days = 30
     max_touches: Annotated[int, Field(ge=1, le=100_000)] = 1_000
     horizon_days: Annotated[Several[WholeDays], Field(min_length=1, max_length=100)] = [7, 15, 30]
+    max_rejected_share: Share = 0.01
+    max_events_per_day: PositiveInt = 5_000
 
     features: FeatureSettings = FeatureSettings()
     fit: FitSettings = FitSettings()
@@ -154,6 +180,11 @@ class Settings(Section):
         """20250601 is a date, not a count of seconds."""
         is_compact = len(str(given)) == 8 and str(given).isdigit()
         return datetime.strptime(str(given), "%Y%m%d") if is_compact else given
+
+    @property
+    def touch_columns(self) -> list[str]:
+        """The exposures' columns that the user named for one purpose or another."""
+        return self.features.named
 
     def moment(self, given: datetime | None) -> datetime | None:
         """A time setting as an instant. One typed without a zone is in `timezone`."""

@@ -17,15 +17,14 @@ from pmta_spark.settings import Settings
 
 
 @dataclass
-class Context:
+class Workspace:
+    """Enough to read the inputs."""
+
     spark: SparkSession
     settings: Settings
-    output: Location
     frames: Mapping[str, DataFrame]
     """Inputs that the caller gave as DataFrames."""
-    given_model: SavedModels | None
     cleanup: ExitStack
-    done: dict[str, Manifest] = field(default_factory=dict)
 
     @cached_property
     def cores(self) -> int:
@@ -37,6 +36,17 @@ class Context:
         partitions = int(fixed or cluster.shuffle_partitions(rows, self.cores))
         self.spark.conf.set(cluster.SHUFFLE_PARTITIONS, partitions)
         return partitions
+
+    def cache(self, rows: DataFrame) -> DataFrame:
+        """Keep rows until the command ends."""
+        return self.cleanup.enter_context(cluster.cached(rows))
+
+
+@dataclass
+class Context(Workspace):
+    output: Location
+    given_model: SavedModels | None
+    done: dict[str, Manifest] = field(default_factory=dict)
 
     def table(self, stage: str, name: str) -> DataFrame:
         return self.spark.read.parquet((self.output / self.done[stage].folder / name).literal_glob)

@@ -60,7 +60,7 @@ def run_to_continue(output: Location, settings: Settings, first: Stage) -> str |
 
     If none agrees, the last of all, whose differences are then reported.
     """
-    starts = manifests(output, first.name)
+    starts = [start for start in manifests(output, first.name) if not start.stopped]
     for start in starts:
         if not differences(first.depends_on, start.settings, recorded(inherit(settings, start))):
             return start.run_id
@@ -73,7 +73,8 @@ def standing(attempts: Sequence[Manifest], stages: Sequence[Stage]) -> dict[str,
     for stage in stages:
         for attempt in attempts:
             folders = {manifest.folder for manifest in chosen.values()}
-            if attempt.stage == stage.name and folders.issuperset(attempt.parents.values()):
+            is_sound = not attempt.stopped and folders.issuperset(attempt.parents.values())
+            if attempt.stage == stage.name and is_sound:
                 chosen[stage.name] = attempt
                 break
     return chosen

@@ -72,7 +72,7 @@ def execute(
 
     spark = session()
     with borrowed(spark, settings.timezone), ExitStack() as cleanup:
-        context = Context(spark, settings, output, frames or {}, given_model, cleanup, earlier)
+        context = Context(spark, settings, frames or {}, cleanup, output, given_model, earlier)
         made = [_run_stage(context, run_id, stage) for stage in to_run]
 
     current = lineage.standing([*made, *earlier.values()], list(STAGES.values()))

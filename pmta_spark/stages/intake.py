@@ -1,0 +1,125 @@
+"""Read one input, check its rows and count what becomes of each."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from pmta_spark.errors import PmtaError
+from pmta_spark.lake.reading import from_frame, read_input
+from pmta_spark.paths import problems
+from pmta_spark.paths.checking import check_conversions, marked, usable
+from pmta_spark.paths.columns import RawTable
+from pmta_spark.paths.conversion_ids import require_order_ids, with_unique_ids
+from pmta_spark.paths.profile import Profile, profile
+from pmta_spark.paths.settling import settled
+from pmta_spark.paths.timeline import instant
+from pmta_spark.stages.context import Workspace
+
+
+@dataclass(frozen=True)
+class Intake:
+    table: RawTable
+    checked: DataFrame
+    """Every row that was read, as it was first checked."""
+    current: DataFrame
+    """The rows still in question, with their `problem`."""
+    profile: Profile
+    """Of `current`."""
+    dropped: Counter[str] = field(default_factory=Counter)
+    """The problems of rows that `current` leaves out."""
+    notes: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def rows(self) -> DataFrame:
+        return usable(self.current)
+
+    @property
+    def problems(self) -> Counter[str]:
+        return self.dropped + self.profile.problems
+
+    @property
+    def read(self) -> int:
+        return self.profile.used + self.problems.total()
+
+    def without(self, condition: Column, problem: str, zone: str) -> "Intake":
+        """Drop more rows, and count again."""
+        current = marked(self.current, condition, problem)
+        return replace(self, current=current, profile=profile(current, zone))
+
+    def before(self, as_of: datetime, zone: str) -> "Intake":
+        """`as_of` can fall before the last row: it starts a tick, and conversions may end early."""
+        if not self.profile.days or self.profile.days[-1].last < as_of:
+            return self
+        return self.without(F.col("timestamp") >= instant(as_of), problems.AFTER_AS_OF, zone)
+
+    def reconciliation(self) -> dict[str, Any]:
+        """read = used + filtered + duplicate + set_aside + rejected."""
+        totals = dict.fromkeys(problems.OUTCOMES, 0)
+        for problem, rows in self.problems.items():
+            totals[problems.outcome(problem)] += rows
+        return {
+            "read": self.read,
+            "used": self.profile.used,
+            **{outcome.replace(" ", "_"): rows for outcome, rows in totals.items()},
+            "reasons": dict(self.problems.most_common()),
+            **self.notes,
+        }
+
+
+def is_given(workspace: Workspace, name: str) -> bool:
+    return name in workspace.frames or getattr(workspace.settings, name).path is not None
+
+
+def open_table(workspace: Workspace, name: str, needs: Collection[str]) -> RawTable:
+    source = getattr(workspace.settings, name)
+    if name in workspace.frames:
+        return from_frame(name, source, workspace.frames[name])
+    return read_input(workspace.spark, name, source, needs)
+
+
+def take_in(
+    table: RawTable,
+    check: Callable[[RawTable], DataFrame],
+    zone: str,
+    heavy: tuple[str, int] | None = None,
+) -> Intake:
+    """One pass, unless the rows turn out to have a spelling that must first be settled."""
+    while True:
+        checked = check(table)
+        summary = profile(checked, zone, heavy)
+        table, as_checked = settled(table, summary.problems), table
+        if table is as_checked:
+            return Intake(table, checked, checked, summary)
+
+
+def take_in_conversions(
+    workspace: Workspace,
+    table: RawTable,
+    key: str,
+    as_of: datetime | None,
+    heavy: tuple[str, int] | None,
+) -> Intake:
+    """Conversions with an id each, a value each, and no repeats."""
+    zone = workspace.settings.timezone
+    first = take_in(table, lambda raw: check_conversions(raw, key, as_of), zone)
+    unique = workspace.cache(with_unique_ids(first.rows, key))
+    missing, currencies = unique.agg(
+        F.count(F.when(F.col("value").isNull() & F.col("problem").isNull(), 1)),
+        F.sort_array(F.collect_set("currency")),
+    ).collect()[0]
+    if len(currencies) > 1:
+        raise PmtaError(
+            f"The conversions' values are in different currencies: {', '.join(currencies[:5])}. "
+            "Convert them to one with an expression in conversions.columns.value."
+        )
+    current = unique.drop("currency").fillna({"value": 0.0})
+    summary = profile(current, zone, heavy)
+    if summary.problems[problems.REPEATED_ID]:
+        require_order_ids(unique, key)
+    notes = {"without_value": missing}
+    return Intake(first.table, first.checked, current, summary, first.problems, notes)
