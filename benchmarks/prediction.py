@@ -82,10 +82,11 @@ def main() -> None:
                 }
             )
     each = pd.DataFrame(rows)
-    each["z"] = (each.followed - each.predicted) / np.sqrt(each.predicted)
+    each["excess"] = each.followed - each.predicted
     print(each.round(3).to_string(index=False))
-    means = each.groupby("days").mean()
-    print(means.assign(z=means.z * np.sqrt(len(SEEDS))).round(3).to_string())
+    # Over seeds, since the fitted parameters vary as well as the conversions that follow.
+    by_days = each.groupby("days")
+    print(by_days.mean().assign(standard_error=by_days.excess.sem()).round(3).to_string())
 
 
 if __name__ == "__main__":

@@ -31,6 +31,7 @@ def run(
     *,
     views: Table | None = None,
     clicks: Table | None = None,
+    path_table: Table | None = None,
     output: Path | None = None,
     settings: Options | None = None,
     stages: Sequence[str] = WHOLE_RUN,
@@ -43,6 +44,7 @@ def run(
         exposures=exposures,
         views=views,
         clicks=clicks,
+        path_table=path_table,
         conversions=conversions,
         output=output,
     )

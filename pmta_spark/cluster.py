@@ -8,6 +8,9 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 SHUFFLE_PARTITIONS = "spark.sql.shuffle.partitions"
+# Spark 4 measures a batch after every row, which doubles the cost of sending it to Python.
+# Flat rows need no limit but their count.
+UNMEASURED_BATCHES = {"spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1)}
 # At about 200 bytes a row, a task's sort then fits in the memory that a core usually has.
 _ROWS_PER_PARTITION = 1_250_000
 

@@ -158,7 +158,7 @@ def test_conversions_that_cover_fewer_dates_give_the_same_rates(
     results = pmta_spark.run(spark, campaign[0], conversions, output=tmp_path, stages=["fit"])
 
     def triggered_per_touch(run):
-        effects = saved_models(run).models["pmta"].channel_effects()
+        effects = saved_models(run).models["pmta"].tables()["channel_effects"]
         return (effects.rate * effects.touches).sum() / effects.touches.sum()
 
     assert triggered_per_touch(results) == pytest.approx(

@@ -29,7 +29,7 @@ def values_for(model, **columns):
 def scalar_values(model):
     touch_names = ["rate", "shape", "scale", "quick_share", "quick_shape", "quick_scale"]
     values = {}
-    for channel in model.features.channels:
+    for channel in model.features.columns["channel"].levels:
         row = values_for(model, channel=[channel])
         values[channel] = {name: row[name][0] for name in touch_names}
     for state in product((0, 1), repeat=2):
@@ -109,7 +109,7 @@ def test_folding_barely_moves_credit(spark, campaign_run):
 
 
 def test_a_sample_of_non_converters_is_weighted_back_up(spark, campaign_run):
-    sampled = refitted_shares(spark, campaign_run, sample=0.3)[0].channel_effects()
+    sampled = refitted_shares(spark, campaign_run, sample=0.3)[0].tables()["channel_effects"]
     whole = campaign_run.to_pandas("channel_effects")
     assert 0 < abs(sampled.touches.sum() / whole.touches.sum() - 1) < 0.05
     assert sampled.rate.max() == pytest.approx(whole.rate.max(), rel=0.05)

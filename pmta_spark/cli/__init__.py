@@ -1,5 +1,6 @@
 """The `pmta` command. Results go to standard output, and progress to standard error."""
 
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from pmta_spark.errors import PmtaError, printable
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Returns if the command succeeds. Bad settings or input exit with 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")  # Exported names must survive any locale.
     progress = logging.StreamHandler(sys.stderr)
     progress.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
     log = logging.getLogger("pmta_spark")

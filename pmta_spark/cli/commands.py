@@ -21,7 +21,7 @@ app = typer.Typer(
 )
 
 _INPUT_FLAGS = ("exposures", "views", "clicks", "conversions")
-_JOB_FLAGS = (*_INPUT_FLAGS, "output", "models", "model", "as-of", "from", "to")
+_JOB_FLAGS = (*_INPUT_FLAGS, "path-table", "output", "models", "model", "as-of", "from", "to")
 _SIMULATION_FLAGS = ("output", "preset", "variant", "rows", "seed")
 _STAGE_HELP = {
     "sessionize": "Turn exposures and conversions into the paths table.",
@@ -79,6 +79,15 @@ def check(settings: "Settings") -> None:
 
     for line in check_inputs(start_session(settings.spark), settings):
         print(printable(line), flush=True)
+
+
+@app.command()
+@with_settings(*_JOB_FLAGS, "cutoff")
+def evaluate(settings: "Settings") -> None:
+    """Score every model's predictions on held-out users and later dates."""
+    from pmta_spark.cli.printing import print_evaluation
+
+    print_evaluation(_execute(settings, ["evaluate"]))
 
 
 def _add_stage(name: str, description: str) -> None:

@@ -25,6 +25,8 @@ FLAGS = {
     "views": Flag("views.path", "PATH", "Exposures that are all views."),
     "clicks": Flag("clicks.path", "PATH", "Exposures that are all clicks."),
     "conversions": Flag("conversions.path", "PATH", "Conversions, in the same forms."),
+    "path-table": Flag("path_table.path", "PATH", "Aggregated paths, in place of the two logs."),
+    "cutoff": Flag("evaluate.cutoff", "TIME", "Fit on what came before, and score what followed."),
     "output": Flag("output", "DIR", "The folder or URI that holds the runs."),
     "models": Flag("models", "A,B", "The models to run."),
     "model": Flag("model", "PATH", "Score with a saved model.json, or an output's newest model."),

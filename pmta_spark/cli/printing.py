@@ -82,6 +82,23 @@ def print_demo(results: Results, shares: "pd.DataFrame", misallocated: "pd.Serie
     _print_next_steps(results)
 
 
+def print_evaluation(results: Results) -> None:
+    figures = results.to_pandas("evaluation")
+    figures["shown"] = [f"{row.value:.4g} ± {row.sd:.2g}" for row in figures.itertuples()]
+    is_of_delays = figures["horizon_days"].isna()
+    scores = figures[~is_of_delays].astype({"horizon_days": int})
+    scores = scores.pivot(index=["horizon_days", "model"], columns="metric", values="shown")
+    print("Predictions for held-out users: mean ± standard deviation over folds\n")
+    print_table([*scores.index.names, *scores], scores.fillna("").reset_index().to_numpy())
+    if is_of_delays.any():
+        print("\nDelay curves, where higher is better\n")
+        print_table(
+            ["curve", "log-likelihood per delay"],
+            figures[is_of_delays][["model", "shown"]].to_numpy(),
+        )
+    _print_next_steps(results)
+
+
 def _print_next_steps(results: Results) -> None:
     tables = [name for stage in results.stages.values() for name in stage.tables]
     print(f"\nRun {results.run_id} has these tables: {', '.join(tables)}.")

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from pyspark.sql import DataFrame
+
 from pmta_spark.errors import PmtaError
-from pmta_spark.fitting.engines import Source, open_engine
+from pmta_spark.fitting.engines import Engine, open_engine
 from pmta_spark.fitting.optimiser import Fit, maximise
+from pmta_spark.likelihood.block import Block
 from pmta_spark.likelihood.layout import Layout
 
 if TYPE_CHECKING:
@@ -14,14 +17,24 @@ if TYPE_CHECKING:
 MAX_PARAMETERS = 2_000_000
 
 
-def estimate(sources: Sequence[Source], layout: Layout, settings: "FitSettings") -> Fit:
+def estimate(
+    sources: Sequence[DataFrame],
+    layout: Layout,
+    settings: "FitSettings",
+    priors: Sequence[Block] = (),
+) -> Fit:
+    """`sources` hold packed blocks. `priors` are any terms besides the layout's Gaussian ones."""
     if layout.size > MAX_PARAMETERS:
         raise PmtaError(
             f"The model would have {layout.size:,} parameters, and the limit is "
-            f"{MAX_PARAMETERS:,}. Name fewer columns in features.delay_by_channel."
+            f"{MAX_PARAMETERS:,}. Name fewer features, above all in features.delay_by_channel."
         )
     with open_engine(sources, settings) as engine:
-        widened = layout.with_prior_sds(
-            e.prior_sd * settings.prior_scale for e, _ in layout.effects()
-        )
-        return maximise(engine, widened, settings.tolerance, settings.max_passes)
+        return estimate_on(engine, layout, settings, priors)
+
+
+def estimate_on(
+    engine: Engine, layout: Layout, settings: "FitSettings", priors: Sequence[Block] = ()
+) -> Fit:
+    scaled = layout.with_prior_sds(e.prior_sd * settings.prior_scale for e, _ in layout.effects())
+    return maximise(engine, scaled, settings.tolerance, settings.max_passes, priors)

@@ -1,6 +1,7 @@
 """Find the posterior mode with L-BFGS on the driver. Workers give sums; the prior is added here."""
 
 import logging
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, repeat
@@ -14,7 +15,7 @@ from pmta_spark.arrays import Floats
 from pmta_spark.errors import ConvergenceError
 from pmta_spark.fitting.spread import with_first_spreads, with_learned_spreads
 from pmta_spark.fitting.whitening import Whitening
-from pmta_spark.likelihood.block import information, log_likelihood
+from pmta_spark.likelihood.block import Block, information, log_likelihood
 from pmta_spark.likelihood.layout import Layout, Parameters
 
 if TYPE_CHECKING:
@@ -43,13 +44,17 @@ class _Point:
 
 
 class _Posterior:
-    def __init__(self, engine: "Engine", layout: Layout) -> None:
+    def __init__(self, engine: "Engine", layout: Layout, priors: Sequence[Block]) -> None:
         self.layout, self.passes = layout, 0
-        self._engine, self._mean = engine, layout.prior_mean()
+        self._engine, self._priors, self._mean = engine, priors, layout.prior_mean()
+
+    def _total(self, summarise: Callable[..., Any], vector: Floats) -> Any:
+        self.passes += 1
+        at_vector = partial(summarise, Parameters(self.layout, vector))
+        return self._engine.total(at_vector) + at_vector(self._priors)
 
     def evaluate(self, vector: Floats) -> _Point:
-        self.passes += 1
-        sums = self._engine.total(partial(log_likelihood, Parameters(self.layout, vector)))
+        sums = self._total(log_likelihood, vector)
         if not np.isfinite(sums).all():
             raise ConvergenceError(
                 f"The fit failed: the likelihood was not finite at pass {self.passes}. "
@@ -64,8 +69,7 @@ class _Posterior:
         return float(offset @ pull) / 2 - point.log_likelihood, pull - point.gradient
 
     def data_information(self, point: _Point) -> sparse.csr_array:
-        self.passes += 1
-        return self._engine.total(partial(information, Parameters(self.layout, point.vector)))
+        return self._total(information, point.vector)
 
     def whitening(self, point: _Point, data: sparse.csr_array) -> Whitening:
         # Far from the mode, scores understate curvature. Adding the gradient's size holds each
@@ -74,9 +78,15 @@ class _Posterior:
         return Whitening(sparse.csr_array(data + sparse.diags(diagonal)))
 
 
-def maximise(engine: "Engine", layout: Layout, tolerance: float, max_passes: int) -> Fit:
+def maximise(
+    engine: "Engine",
+    layout: Layout,
+    tolerance: float,
+    max_passes: int,
+    priors: Sequence[Block] = (),
+) -> Fit:
     """Start at the prior's centre, and stop when a Newton step would gain under `tolerance`."""
-    posterior = _Posterior(engine, with_first_spreads(layout))
+    posterior = _Posterior(engine, with_first_spreads(layout), priors)
     point = posterior.evaluate(layout.prior_mean())
     schedule = chain(_FIRST_ROUNDS, repeat(_ROUND_ITERATIONS))
     for round_number, iterations in enumerate(schedule):

@@ -52,10 +52,10 @@ def read_delimited(
     frames, unclear = [], {}
     for dialect, group in layouts.items():
         keys = [squash(name) for name in dialect.header]
-        for key in spelling.keys() - {""}:
+        for key in spelling:
             if keys.count(key) != 1:
                 unclear[spelling[key]] = f"{group[0]} has {keys.count(key)} columns of that name"
-        names = {spelling[key]: keys.index(key) for key in keys if key}
+        names = {spelling[key]: keys.index(key) for key in keys}
         frames.append(_read_layout(reader, group, dialect, names, top_rows, source))
     rows = reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)
     return RawTable(table, source, rows, is_text=True, unclear=unclear)

@@ -53,6 +53,7 @@ def decode_start(file: Location, table: str, encoding: str, size: int = _SAMPLE_
             f"{file} is not {encoding} text. Set {table}.encoding: Excel saves CSV as cp1252 in "
             "western Europe and America, and 'Unicode text' as utf-16."
         )
+    text = text.replace("\0", "")  # Spark reads NULs, but the sampling libraries refuse them.
     return text + "\n" if len(raw) < size else text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
 
 
@@ -84,6 +85,7 @@ def learn_start(file: Location, table: str, source: Input, wanted: Collection[st
     usual = Counter(map(len, rows)).most_common(1)[0][0] if rows else len(header)
     is_padding = not any(header[usual:]) and not any(any(row[len(header) :]) for row in rows)
     columns = (header + [""] * usual)[:usual] if is_padding else header
+    columns = [name if squash(name) else f"_c{index}" for index, name in enumerate(columns)]
     has_line_breaks = any(re.search("[\r\n]", cell) for row in [header, *rows] for cell in row)
     # Spark splits lines on single bytes, which only its whole-file reader avoids.
     is_wide = len("\n".encode(source.encoding)) > 1

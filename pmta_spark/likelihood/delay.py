@@ -23,6 +23,8 @@ Pullback: TypeAlias = Callable[[Floats], Slopes]
 _LOG_Z_LIMITS = (-600.0, 6.4)
 # Halvings that take a bisection over 40 factors of e down to rounding error.
 _BISECTIONS = 50
+# A relative width at which curvature and rounding each put a density off by about 1e-10.
+_NARROW = 1e-5
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,11 @@ class Interval:
     def around(cls, delay: Floats, tick: float, limit: float = np.inf) -> "Interval":
         """What is known of a delay measured in whole ticks."""
         return cls(np.clip(delay - tick / 2, 0, limit), np.minimum(delay + tick / 2, limit))
+
+    @classmethod
+    def at(cls, delay: Floats) -> "Interval":
+        """So narrow that its mass is in proportion to the density."""
+        return cls(delay * (1 - _NARROW / 2), delay * (1 + _NARROW / 2))
 
 
 def mass(values: Values, delays: Interval) -> tuple[Floats, Pullback]:
@@ -59,6 +66,15 @@ def cdf(values: Values, hours: Floats) -> Floats:
     return mass(values, Interval(None, hours))[0]
 
 
+def density(values: Values, hours: Floats) -> Floats:
+    return mass(values, Interval.at(hours))[0] / (hours * _NARROW)
+
+
+def weibull_hazard(hours: Floats, shape: Floats, scale: Floats) -> Floats:
+    """The paper's Eq. 15: (shape / scale) (hours / scale)^(shape − 1)."""
+    return shape * np.exp(_weibull_log_z(hours, shape, scale)) / hours
+
+
 def median(values: Values, limit: Floats) -> Floats:
     """The median of the delays that are no longer than `limit`."""
     half = cdf(values, limit) / 2
@@ -70,7 +86,7 @@ def median(values: Values, limit: Floats) -> Floats:
     return np.exp(high)
 
 
-def weibull_log_z(hours: Floats, shape: Floats | float, scale: Floats) -> Floats:
+def _weibull_log_z(hours: Floats, shape: Floats | float, scale: Floats) -> Floats:
     """The log of the Weibull's cumulative hazard, z = (hours / scale)^shape."""
     with np.errstate(divide="ignore"):
         return np.clip(shape * np.log(hours / scale), *_LOG_Z_LIMITS)
@@ -79,12 +95,12 @@ def weibull_log_z(hours: Floats, shape: Floats | float, scale: Floats) -> Floats
 def _weibull_mass(values: Values, prefix: str, delays: Interval) -> tuple[Floats, Pullback]:
     shape_name, scale_name = f"{prefix}shape", f"{prefix}scale"
     shape = values.get(shape_name, 1.0)
-    log_hi = weibull_log_z(delays.hi, shape, values[scale_name])
+    log_hi = _weibull_log_z(delays.hi, shape, values[scale_name])
     z_hi = np.exp(log_hi)
     if delays.lo is None:
         inside = -np.expm1(-z_hi)
     else:
-        log_lo = weibull_log_z(delays.lo, shape, values[scale_name])
+        log_lo = _weibull_log_z(delays.lo, shape, values[scale_name])
         z_lo = np.exp(log_lo)
         inside = -np.exp(-z_lo) * np.expm1(z_lo - z_hi)
 

@@ -1,6 +1,7 @@
 """Hazards summed over an interval. Fitting, credit, prediction and plots all call these."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -37,6 +38,25 @@ def trigger(values: Values, delays: Interval) -> tuple[Floats, Pullback]:
         return slopes | {"rate": scaled * q * (1 - p)}
 
     return -np.log1p(-q), pull
+
+
+def additive(values: Values, delays: Interval) -> tuple[Floats, Pullback]:
+    """H(hi) − H(lo), where H(d) = β F(d) and β is the `rate`."""
+    inside, pull_inside = delay.mass(values, delays)
+    hazard = values["rate"] * inside
+    return hazard, lambda weight: pull_inside(weight * values["rate"]) | {"rate": weight * hazard}
+
+
+@dataclass(frozen=True)
+class FixedChance:
+    """−log(1 − p c), with each row's c known in advance, so that only the `rate` p is free."""
+
+    chance: Floats
+
+    def __call__(self, values: Values, delays: Interval) -> tuple[Floats, Pullback]:
+        p = values["rate"]
+        q = p * self.chance
+        return -np.log1p(-q), lambda weight: {"rate": weight * q * (1 - p) / (1 - q)}
 
 
 def baseline(values: Values, gaps: Interval) -> tuple[Floats, Pullback]:

@@ -148,6 +148,10 @@ class Layout:
         rows = np.tile(group, len(entries))
         return sparse.csr_array((values, (rows, columns)), shape=(groups, self.size))
 
+    def jacobian_by_row(self, design: Design, slopes: Slopes) -> sparse.csr_array:
+        rows = len(design.combination_of_row)
+        return self.jacobian(design, slopes, np.arange(rows), rows)
+
 
 @dataclass(frozen=True)
 class Parameters:
@@ -158,6 +162,11 @@ class Parameters:
 
     def at(self, design: Design) -> Values:
         return _RowValues(self, design)
+
+    def __or__(self, other: "Parameters") -> "Parameters":
+        """The predictors of both, which must have different names."""
+        layout = Layout(self.layout.predictors | other.layout.predictors)
+        return Parameters(layout, np.r_[self.vector, other.vector])
 
     def to_json(self) -> dict[str, Any]:
         return {

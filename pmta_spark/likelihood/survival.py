@@ -12,13 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from pmta_spark.arrays import Floats, Ints
-from pmta_spark.likelihood.block import score_rows
+from pmta_spark.likelihood.block import SMALLEST_CHANCE, score_rows
 from pmta_spark.likelihood.delay import Interval, Pullback
 from pmta_spark.likelihood.hazards import Hazard
 from pmta_spark.likelihood.layout import Design, Parameters
-
-# Keeps the log finite where a trial step makes every cause of a conversion underflow.
-_SMALLEST_HAZARD = 1e-280
 
 
 @dataclass(frozen=True)
@@ -78,7 +75,7 @@ class Converting(Competition):
 
     def log_likelihood(self, parameters: Parameters, gradient: Floats) -> float:
         total, parts = self.hazards(parameters)
-        total = np.maximum(total, _SMALLEST_HAZARD)
+        total = np.maximum(total, SMALLEST_CHANCE)
         chance = -np.expm1(-total)
         by_total = np.exp(-total) / chance
         for causes, (_, pull) in zip(self.causes, parts, strict=True):
@@ -89,7 +86,7 @@ class Converting(Competition):
     def scores(self, parameters: Parameters) -> sparse.csr_array:
         """∇log M for each conversion."""
         total, parts = self.hazards(parameters)
-        total = np.maximum(total, _SMALLEST_HAZARD)
+        total = np.maximum(total, SMALLEST_CHANCE)
         touches = self.causes[0]
         channel = touches.exposure.design.column("channel")
         touch_rows, rows = score_rows(touches.outcome, channel, self.outcomes)

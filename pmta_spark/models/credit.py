@@ -11,10 +11,10 @@ from pyspark.sql.types import StructType
 
 from pmta_spark.arrays import Floats
 from pmta_spark.batches import map_pieces, numbers
-from pmta_spark.models.base import Model, Weights
+from pmta_spark.models.base import ChannelModel, PathModel, Weights
 from pmta_spark.names import BASELINE, NO_TOUCH
 from pmta_spark.paths.journeys import Journeys
-from pmta_spark.paths.table import Paths
+from pmta_spark.paths.source import PathSource
 
 _OF_CONVERSION = ("conversion_id", "user_id", "conversion_time")
 
@@ -30,11 +30,13 @@ def shares(journeys: Journeys, weights: Weights) -> tuple[Floats, Floats]:
     return touches, np.where(lengths == 0, 1, baseline / total)
 
 
-def touch_credit(conversions: DataFrame, paths: Paths, models: Sequence[Model]) -> DataFrame:
+def touch_credit(
+    conversions: DataFrame, paths: PathSource, models: Sequence[PathModel]
+) -> DataFrame:
     """A row for each cause that earns credit, of some rows of `paths.conversions`."""
     timeline, of_touch = paths.timeline, ["touch_time", *paths.touch_columns]
 
-    def credit_by(model: Model, journeys: Journeys) -> dict[str, pa.Array]:
+    def credit_by(model: PathModel, journeys: Journeys) -> dict[str, pa.Array]:
         credit = np.concatenate(shares(journeys, model.weigh(journeys, timeline)))
         earning = np.flatnonzero(credit)
         row = np.r_[journeys.row_of_touch, np.arange(len(journeys))][earning]
@@ -43,7 +45,7 @@ def touch_credit(conversions: DataFrame, paths: Paths, models: Sequence[Model]) 
             "model": pa.repeat(model.name, len(row)),
             **{name: journeys.rows[name].take(row) for name in _OF_CONVERSION},
             **{name: journeys.touches[name].take(touch) for name in of_touch},
-            "credit": credit[earning],
+            "credit": credit[earning] * numbers(journeys.rows["conversions"])[row],
             "value": credit[earning] * numbers(journeys.rows["value"])[row],
         }
         no_ad = pc.if_else(journeys.lengths[row] == 0, NO_TOUCH, BASELINE)
@@ -59,6 +61,22 @@ def touch_credit(conversions: DataFrame, paths: Paths, models: Sequence[Model]) 
         schema.add(name, "timestamp" if name in ("conversion_time", "touch_time") else "string")
     return map_pieces(
         conversions, credit_by_all, schema.add("credit", "double").add("value", "double")
+    )
+
+
+def channel_totals(conversions: DataFrame, model: ChannelModel) -> DataFrame:
+    """Rows to `roll_up` by channel: the conversions that had a touch, in the model's shares."""
+    totals = conversions.groupBy((F.size("touches") > 0).alias("had_touch")).agg(
+        F.sum("conversions").alias("all_conversions"), F.sum("value").alias("all_value")
+    )
+    shares = model.channel_shares().assign(had_touch=True)
+    shares.loc[len(shares)] = NO_TOUCH, 1.0, 1.0, False
+    rows = conversions.sparkSession.createDataFrame(shares).join(totals, "had_touch")
+    return rows.where(F.col("conversions") > 0).select(
+        F.lit(model.name).alias("model"),
+        "channel",
+        (F.col("conversions") * F.col("all_conversions")).alias("credit"),
+        (F.col("value") * F.col("all_value")).alias("value"),
     )
 
 

@@ -9,17 +9,15 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from pmta_spark.cluster import cached
-from pmta_spark.errors import PmtaError
 from pmta_spark.fitting.folding import fold
 from pmta_spark.models.delay_prior import DelayStart
+from pmta_spark.models.sequence_sums import require_outcomes
 from pmta_spark.paths.features import Features, coarsened, learn_bins, learn_features
-from pmta_spark.paths.table import USER_STATE, Paths, user_state
+from pmta_spark.paths.table import USER_STATE, Paths, sampled, user_state
 from pmta_spark.paths.timeline import instant
 
 if TYPE_CHECKING:
     from pmta_spark.settings import Settings
-
-_HASH_RANGE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,12 @@ class Training:
 
 @contextmanager
 def training_rows(
-    model: str, paths: Paths, columns: Sequence[str], has_baseline: bool, settings: "Settings"
+    model: str,
+    paths: Paths,
+    columns: Sequence[str],
+    has_baseline: bool,
+    settings: "Settings",
+    open_paths_only: bool = False,
 ) -> Iterator[Training]:
     has_touch = F.size("touches") > 0
     conversions = paths.conversions.where(
@@ -48,20 +51,27 @@ def training_rows(
         conversions = conversions.where(
             F.col("conversion_time") >= instant(paths.timeline.observed_from)
         )
-    require_both_outcomes(model, paths, conversions)
+    is_open = ~F.col("converted")
+    has_conversions = not conversions.where(has_touch).isEmpty()
+    require_outcomes(model, has_conversions, not paths.touches.where(is_open).isEmpty())
 
     named = [name for name in columns if name not in ("channel", "kind")]
     bins = learn_bins(paths.touches, named, settings.features.numeric, settings.features.bins)
-    events = sampled(paths.events, settings.fit.sample)
 
     def waits(rows: DataFrame, keys: Sequence[str], hours: str) -> DataFrame:
         observed = _observed_waits(rows, keys, F.col(hours), paths)
         # Blocks that hold few combinations of features have few predictors to compute.
         return (fold(observed, keys) if settings.fit.fold else observed).sortWithinPartitions(*keys)
 
-    touches = events.where(~F.col("is_conversion")).select(
-        *coarsened(columns, bins), "timestamp", "at_risk_hours", "weight"
+    touches = sampled(paths.touches, settings.fit.sample).select(
+        *coarsened(columns, bins),
+        "timestamp",
+        "weight",
+        F.when(is_open | F.lit(not open_paths_only), F.col("at_risk_hours"))
+        .otherwise(0.0)
+        .alias("at_risk_hours"),
     )
+    events = sampled(paths.events, settings.fit.sample)
     gaps = events.where(F.col("gap_hours").isNotNull()).withColumns(user_state())
     with (
         cached(waits(touches, columns, "at_risk_hours")) as touches,
@@ -72,29 +82,6 @@ def training_rows(
         features = learn_features(combinations, last_touches, columns, bins)
         start = DelayStart.of(last_touches, paths.timeline.clock.tick_hours)
         yield Training(features, touches, combinations, gaps, conversions, start)
-
-
-def require_both_outcomes(model: str, paths: Paths, conversions: DataFrame) -> None:
-    if conversions.where(F.size("touches") > 0).isEmpty():
-        raise PmtaError(
-            f"{model} needs conversions that follow a touch, and this log has none. Check that "
-            "both tables use the same user ids, and that lookback_days is long enough."
-        )
-    if paths.touches.where(~F.col("converted")).isEmpty():
-        raise PmtaError(
-            f"{model} needs touches that led to no conversion, and this log has none. Export the "
-            "users who did not convert too, or use a rule, such as --models last_touch."
-        )
-
-
-def sampled(events: DataFrame, share: float) -> DataFrame:
-    """Converting paths, and a share of the others, each with the `weight` that it stands for."""
-    if share == 1:
-        return events.withColumn("weight", F.lit(1.0))
-    # Spark's own sampling changes with partitioning; a hash of the user does not.
-    chosen = F.pmod(F.xxhash64("user_id", F.lit("sample")), _HASH_RANGE) < share * _HASH_RANGE
-    weight = F.when(F.col("converted"), 1.0).otherwise(1 / share)
-    return events.where(F.col("converted") | chosen).withColumn("weight", weight)
 
 
 def _observed_waits(rows: DataFrame, keys: Sequence[str], hours: Column, paths: Paths) -> DataFrame:

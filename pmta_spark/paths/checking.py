@@ -52,20 +52,29 @@ def check_touches(
 def check_conversions(table: RawTable, key: str, as_of: datetime | None) -> DataFrame:
     """`value` is null where it is missing, and `currency` where none was written."""
     columns, checks = _ids(table, [key], ["conversion_id"])
-    given, currency = table.optional("value"), F.lit(None).cast("string")
-    if given is None:
-        value = F.lit(1.0)
-    elif isinstance(table.type_of(given), StringType):
+    given = table.optional("value")
+    value, value_checks = read_amount(table, F.lit(1.0) if given is None else given)
+    checks += [*value_checks, (value < 0, problems.REFUND)]
+    is_text = given is not None and isinstance(table.type_of(given), StringType)
+    currency = (
+        amounts.currency(given) if given is not None and is_text else F.lit(None).cast("string")
+    )
+    return _checked(table, columns | {"value": value, "currency": currency}, checks, as_of)
+
+
+def read_amount(table: RawTable, given: Column) -> tuple[Column, Checks]:
+    """A number, null where it is missing, and the ways in which it may be unusable."""
+    checks: Checks = []
+    if isinstance(table.type_of(given), StringType):
         point, comma = amounts.readings(given).values()
-        currency, mark = amounts.currency(given), table.source.decimal
-        value = {".": point, ",": comma, None: F.coalesce(point, comma)}[mark]
-        checks.append((value.isNull() & ~amounts.is_missing(given), problems.BAD_VALUE))
+        mark = table.source.decimal
+        amount = {".": point, ",": comma, None: F.coalesce(point, comma)}[mark]
+        checks.append((amount.isNull() & ~amounts.is_missing(given), problems.BAD_VALUE))
         if mark is None:
             checks.append((point != comma, problems.POINT_OR_COMMA))
     else:
-        value = F.nanvl(given.cast("double"), F.lit(None).cast("double"))
-    checks += [(F.abs(value) == float("inf"), problems.BAD_VALUE), (value < 0, problems.REFUND)]
-    return _checked(table, columns | {"value": value, "currency": currency}, checks, as_of)
+        amount = F.nanvl(given.cast("double"), F.lit(None).cast("double"))
+    return amount, [*checks, (F.abs(amount) == float("inf"), problems.BAD_VALUE)]
 
 
 def usable(checked: DataFrame) -> DataFrame:

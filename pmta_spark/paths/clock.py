@@ -64,3 +64,7 @@ class Clock:
     def end_of_tick(self, moment: datetime) -> datetime:
         # Half a tick further, so that a 25-hour day is left behind too.
         return self.floor(self.floor(moment) + timedelta(seconds=1.5 * self.tick_seconds))
+
+    def days_before(self, moment: datetime, days: int) -> datetime:
+        """From the start of one tick to that of another."""
+        return self.floor(moment - timedelta(days=days, seconds=-self.tick_seconds / 2))

@@ -70,10 +70,10 @@ class Features:
     columns: dict[str, Category | Bins]
 
     @property
-    def channels(self) -> list[str]:
+    def timed_channels(self) -> list[str]:
         channel = self.columns["channel"]
         assert isinstance(channel, Category)
-        return channel.levels
+        return channel.levels[: channel.timed]
 
     def levels(self, *names: str) -> dict[str, int]:
         return {name: self.columns[name].size for name in names}
@@ -82,6 +82,9 @@ class Features:
         """As `levels`, but with the levels that have few conversions pooled."""
         features = {name: self.columns[name] for name in names}
         return {n: f.timed + 1 if isinstance(f, Category) else f.size for n, f in features.items()}
+
+    def channel_codes(self, rows: pa.RecordBatch) -> Ints:
+        return self.columns["channel"].encode(rows["channel"])
 
     def design(self, rows: pa.RecordBatch) -> Design:
         codes = {name: feature.encode(rows[name]) for name, feature in self.columns.items()}

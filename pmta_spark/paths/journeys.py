@@ -38,6 +38,10 @@ class Journeys:
         return (np.cumsum(self.lengths) - 1)[self.row_of_touch] - np.arange(self.touches.num_rows)
 
     @property
+    def touches_before(self) -> Ints:
+        return self.lengths[self.row_of_touch] - 1 - self.touches_after
+
+    @property
     def delay_hours(self) -> Floats:
         return numbers(self.touches["delay_hours"])
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -14,7 +15,7 @@ from pmta_spark.paths.table import USER_STATE
 
 MAX_FEATURES = 100
 
-_SCREENED_ROWS = 2 * MAX_LEVELS
+_SCREENED_ROWS = 20_000
 _RESERVED = {
     *OWN_COLUMNS,
     *ACCOUNTING,
@@ -42,19 +43,16 @@ def require_free_names(table: str, names: Sequence[str]) -> None:
 def require_few_levels(
     rows: DataFrame, key: str, names: Sequence[str], numeric: Sequence[str]
 ) -> None:
-    """Looks at the first rows only. Fitting counts the levels of all."""
-    counts = []
+    """Counts only the columns whose first rows hardly repeat. Fitting counts the levels of all."""
+    first: pd.DataFrame = rows.select(key, *names).limit(_SCREENED_ROWS).toPandas()
     for name in names:
-        is_amount = F.lit(True) if name in numeric else as_number(name) % 1 != 0
-        level = F.when(~F.coalesce(is_amount & F.lit(name != "channel"), F.lit(False)), F.col(name))
-        is_key = F.min(F.col(name) == F.col(key))
-        counts.append(F.struct(F.approx_count_distinct(level, 0.02), is_key))
-    found = rows.limit(_SCREENED_ROWS).agg(*counts).collect()[0]
-    for name, (levels, equals_key) in zip(names, found, strict=True):
-        if equals_key and name != "channel":
+        if name != "channel" and len(first) and first[name].equals(first[key]):
             raise PmtaError(_is_an_id(name))
-        if levels > MAX_LEVELS:
-            raise PmtaError(too_many_levels(name))
+        if name not in numeric and first[name].nunique() > _SCREENED_ROWS / 2:
+            is_amount = F.coalesce(as_number(name) % 1 != 0, F.lit(False))
+            levels = rows.where(~is_amount).agg(F.approx_count_distinct(name)).collect()[0][0]
+            if levels > MAX_LEVELS:
+                raise PmtaError(too_many_levels(name))
 
 
 def _is_an_id(name: str) -> str:

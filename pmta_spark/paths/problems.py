@@ -4,6 +4,9 @@ OUTCOMES = ("filtered", "duplicate", "set aside", "rejected")
 
 EXCLUDED = "filtered: by `where`"
 AFTER_AS_OF = "filtered: at or after as_of"
+SEARCH_AD = "filtered: a search ad, by channels.search_ads"
+LIGHT_USER = "filtered: its user has under cleaning.min_touches"
+RECONVERSION = "filtered: within cleaning.reconversion_days of the one before"
 
 REPEATED_ID = "duplicate: its conversion_id came earlier"
 
@@ -21,6 +24,9 @@ BAD_TIME = "rejected: the time cannot be read; `time_format` can describe it"
 EARLY_TIME = "rejected: the time is before 1980, as 0 from a failed join is"
 FUTURE_TIME = "rejected: the time is in the future"
 BAD_VALUE = "rejected: the value is not a number"
+NO_PATH = "rejected: no path"
+NEGATIVE_TOTAL = "rejected: a total is negative"
+UNEARNED_VALUE = "rejected: value, but no conversions"
 
 # These two last only until the rest of their column has settled the matter.
 DAY_OR_MONTH = "rejected: the day and the month could be either way round"

@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 from pmta_spark.errors import PmtaError
 from pmta_spark.paths import amounts, problems, times
 from pmta_spark.paths.columns import FAULT, RawTable
+from pmta_spark.paths.path_table import TOTALS
 
 _MONTHS = 12
 
@@ -41,7 +42,7 @@ def _is_day_first(table: RawTable) -> bool:
 
 
 def _decimal_mark(table: RawTable) -> str:
-    text = table.required("value")
+    text = table.required("value" if table.origin("value") else _amount_of_paths(table))
     point, comma = amounts.readings(text).values()
     only_point, only_comma, unclear = _examples(
         table,
@@ -63,3 +64,8 @@ def _examples(table: RawTable, text: Column, *conditions: Column) -> tuple[str |
     return tuple(
         rows.agg(*(F.min(F.when(condition, text)) for condition in conditions)).collect()[0]
     )
+
+
+def _amount_of_paths(table: RawTable) -> str:
+    names = (TOTALS["value"], "conversions", TOTALS["conversions"])
+    return next(name for name in names if table.origin(name))

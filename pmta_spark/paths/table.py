@@ -1,16 +1,22 @@
 """The `paths` table, and the views of it that models read."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property, partial
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from pmta_spark.names import HOUR_SECONDS
+from pmta_spark.paths.sequences import of_events
 from pmta_spark.paths.sessionize import OWN_COLUMNS
-from pmta_spark.paths.timeline import Timeline
+from pmta_spark.paths.source import PathSource, ToSequences
+from pmta_spark.paths.timeline import Timeline, instant
 
 USER_STATE = ("is_buyer", "is_new")
+
+_SAMPLE_ROWS = 250_000
+_HASH_RANGE = 1_000_000_000
 
 
 def user_state() -> dict[str, Column]:
@@ -19,24 +25,36 @@ def user_state() -> dict[str, Column]:
     return {"is_buyer": has_converted, "is_new": F.col("position") == 1}
 
 
+def sampled(events: DataFrame, share: float) -> DataFrame:
+    """Converting paths, and a share of the others, each with the `weight` that it stands for."""
+    if share == 1:
+        return events.withColumn("weight", F.lit(1.0))
+    # Spark's own sampling changes with partitioning; a hash of the user does not.
+    chosen = F.pmod(F.xxhash64("user_id", F.lit("sample")), _HASH_RANGE) < share * _HASH_RANGE
+    weight = F.when(F.col("converted"), 1.0).otherwise(1 / share)
+    return events.where(F.col("converted") | chosen).withColumn("weight", weight)
+
+
 @dataclass(frozen=True)
-class Paths:
-    """Use it in a `with`, which frees the view that it caches."""
+class Paths(PathSource):
+    """Use it in a `with`, which frees the views that it caches."""
 
     events: DataFrame
     timeline: Timeline
+    stored_rows: int | None = None
+    """Known if the events are as they were written: each user's together, and in order."""
 
     def __enter__(self) -> "Paths":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if "conversions" in vars(self):
-            self.conversions.unpersist()
+        for view in ("conversions", "sample"):
+            if view in vars(self):
+                vars(self)[view].unpersist()
 
     @cached_property
     def touch_columns(self) -> list[str]:
-        """The channel, and whatever else describes a touch."""
-        return [name for name in self.events.columns if name not in OWN_COLUMNS]
+        return [name for name in self.events.columns if name not in (*OWN_COLUMNS, "weight")]
 
     @property
     def touches(self) -> DataFrame:
@@ -54,6 +72,41 @@ class Paths:
         return self.events.where(at_risk | (just_bought & (age < self.timeline.lookback_hours)))
 
     @cached_property
+    def sample(self) -> DataFrame:
+        """Every converting path, and enough of the others to recalibrate on, with their `weight`."""
+        return sampled(self.events, min(_SAMPLE_ROWS / (self.stored_rows or 1), 1)).persist()
+
+    def as_it_was(self, moment: datetime) -> "Paths":
+        """The paths at an earlier moment, in the columns that prediction reads."""
+        timeline = replace(self.timeline, as_of=moment)
+        age = timeline.hours_before(moment, F.col("timestamp"))
+        events = self.events.where(F.col("timestamp") < instant(moment))
+        then = {
+            "converted": F.col("is_conversion"),
+            "at_risk_at_end": (F.col("at_risk_hours") >= age) & (age < timeline.lookback_hours),
+            "at_risk_hours": F.when(~F.col("is_conversion"), age),
+            "is_latest": F.col("gap_hours") >= age,
+            "gap_hours": age,
+        }
+        return Paths(events.withColumns(then), timeline)
+
+    def sequence_rows(self) -> tuple[DataFrame, ToSequences]:
+        events = self.events.where(F.col("user_id").isNotNull())
+        if self.stored_rows is None:
+            events = events.repartition("user_id").sortWithinPartitions("user_id", "position")
+        rows = events.select(
+            "channel",
+            "position",
+            "value",
+            self.timeline.clock.seconds(F.col("timestamp")).alias("seconds"),
+            F.hash("user_id").cast("long").alias("draw"),
+        )
+        lookback = self.timeline.lookback_hours * HOUR_SECONDS
+        return rows, partial(
+            of_events, lookback_seconds=lookback, max_touches=self.timeline.max_touches
+        )
+
+    @cached_property
     def conversions(self) -> DataFrame:
         """A row per conversion, with the gap before it and its `touches` at risk, oldest first.
 
@@ -63,7 +116,7 @@ class Paths:
         # Conversions with no user must not meet in one group.
         owner = ["user_id", "_alone"]
         in_order = Window.partitionBy(*owner).orderBy("position")
-        events = self.events.where("converted").withColumns(
+        events = self.sample.where("converted").withColumns(
             {
                 "_alone": F.when(F.col("user_id").isNull(), F.col("conversion_id")),
                 "_seconds": self.timeline.clock.seconds(F.col("timestamp")),
@@ -94,6 +147,7 @@ class Paths:
             "user_id",
             "conversion_id",
             "conversion_time",
+            F.lit(1.0).alias("conversions"),
             "value",
             "gap_hours",
             F.coalesce(F.col("path") > 0, F.lit(False)).alias("is_buyer"),

@@ -29,6 +29,13 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _compact_date(given: Any) -> Any:
+    """20250601 is a date, not a count of seconds."""
+    is_compact = len(str(given)) == 8 and str(given).isdigit()
+    return datetime.strptime(str(given), "%Y%m%d") if is_compact else given
+
+
+Moment = Annotated[datetime, BeforeValidator(_compact_date)]
 Several = Annotated[
     list[Item], BeforeValidator(_as_list), AfterValidator(lambda items: list(dict.fromkeys(items)))
 ]
@@ -132,6 +139,57 @@ class FitSettings(Section):
     max_passes: PositiveInt = 1_000
 
 
+class ChannelSettings(Section):
+    direct: Several[str] = []
+    search: Several[str] = []
+    search_ads: Literal["include", "exclude", "conversions"] = "include"
+
+    @model_validator(mode="after")
+    def _search_is_named(self) -> "ChannelSettings":
+        if self.search_ads != "include" and not self.search:
+            raise ValueError("search_ads needs the search channels. Set channels.search.")
+        return self
+
+
+class CleaningSettings(Section):
+    min_touches: PositiveInt = 1
+    reconversion_days: Annotated[float, Field(ge=0)] = 0
+
+
+class TimeDecaySettings(Section):
+    half_life_days: PositiveFloat = 7
+
+
+class PositionSettings(Section):
+    weights: Annotated[
+        list[Annotated[float, Field(ge=0)]],
+        BeforeValidator(_as_list),
+        Field(min_length=3, max_length=3),
+    ] = [0.4, 0.2, 0.4]
+
+
+class MarkovSettings(Section):
+    order: Annotated[int, Field(ge=1, le=20)] = 1
+
+
+class ShapleySettings(Section):
+    prior_paths: PositiveFloat = 20
+
+
+class LogisticSettings(Section):
+    bags: Annotated[int, Field(ge=1, le=1_000)] = 8
+    path_share: Annotated[float, Field(gt=0, le=1)] = 0.5
+    channel_share: Annotated[float, Field(gt=0, le=1)] = 0.5
+
+
+class EvaluationSettings(Section):
+    cutoff: Moment | None = None
+    folds: Annotated[int, Field(ge=2, le=20)] = 4
+    models: Several[str] = []
+    top_n: Several[PositiveInt] = []
+    delay_curves: bool = True
+
+
 class SimulationSettings(Section):
     preset: Literal["demo", "paper"] = "demo"
     variant: str = "B"
@@ -145,17 +203,25 @@ class Settings(Section):
     views: Input = Input()
     clicks: Input = Input()
     conversions: Input = Input()
+    path_table: Input = Input()
     output: str | None = None
     run_id: Annotated[str, Field(pattern=r"^\w[\w.+=-]{0,199}$")] | None = None
     model: str | None = None
-    models: Annotated[Several[str], Field(min_length=1)] = ["pmta", "last_touch"]
+    models: Annotated[Several[str], Field(min_length=1)] = [
+        "pmta",
+        "last_touch",
+        "first_touch",
+        "linear",
+        "time_decay",
+        "position_based",
+    ]
 
     timezone: str = "UTC"
     tick: Literal["second", "minute", "hour", "day"] | None = None
-    as_of: datetime | None = None
-    observed_from: datetime | None = None
-    report_from: datetime | None = Field(None, alias="from")
-    report_to: datetime | None = Field(None, alias="to")
+    as_of: Moment | None = None
+    observed_from: Moment | None = None
+    report_from: Moment | None = Field(None, alias="from")
+    report_to: Moment | None = Field(None, alias="to")
     lookback_days: Days = 30
     max_touches: Annotated[int, Field(ge=1, le=100_000)] = 1_000
     horizon_days: Annotated[Several[WholeDays], Field(min_length=1, max_length=100)] = [7, 15, 30]
@@ -163,7 +229,16 @@ class Settings(Section):
     max_events_per_day: PositiveInt = 5_000
 
     features: FeatureSettings = FeatureSettings()
+    roll_up: Several[Annotated[str, Field(pattern=r"^\w+$")]] = []
+    channels: ChannelSettings = ChannelSettings()
+    cleaning: CleaningSettings = CleaningSettings()
     fit: FitSettings = FitSettings()
+    time_decay: TimeDecaySettings = TimeDecaySettings()
+    position_based: PositionSettings = PositionSettings()
+    markov: MarkovSettings = MarkovSettings()
+    shapley: ShapleySettings = ShapleySettings()
+    logistic_regression: LogisticSettings = LogisticSettings()
+    evaluate: EvaluationSettings = EvaluationSettings()
     simulation: SimulationSettings = SimulationSettings()
     spark: dict[str, str | bool] = {}
 
@@ -174,17 +249,10 @@ class Settings(Section):
             raise ValueError(f"'{name}' is not a zone like Europe/Paris.{suggestion(name, zones)}")
         return name
 
-    @field_validator("as_of", "observed_from", "report_from", "report_to", mode="before")
-    @classmethod
-    def _compact_date(cls, given: Any) -> Any:
-        """20250601 is a date, not a count of seconds."""
-        is_compact = len(str(given)) == 8 and str(given).isdigit()
-        return datetime.strptime(str(given), "%Y%m%d") if is_compact else given
-
     @property
     def touch_columns(self) -> list[str]:
         """The exposures' columns that the user named for one purpose or another."""
-        return self.features.named
+        return list(dict.fromkeys([*self.features.named, *self.roll_up]))
 
     def moment(self, given: datetime | None) -> datetime | None:
         """A time setting as an instant. One typed without a zone is in `timezone`."""

@@ -54,6 +54,14 @@ class Campaign:
     """Buyers get a Control touch this often."""
     id_life_days: float | None = None
     id_life_shape: float = 1
+    delay_curve: Literal["weibull", "lognormal"] = "weibull"
+    """A log-normal has the same mean and spread of log delay as the channel's Weibull."""
+    hidden_spread: float = 0
+    """The variance of a factor, with mean 1 and not in the log, on all of a user's chances."""
+    synergy: float = 1
+    """The factor on a touch that follows another channel's within a day."""
+    targeted_touches: float = 0
+    """Control touches shown, in the days before, to each user who is about to convert unprompted."""
     tick: Literal["second", "day"] = "second"
 
     def with_rows(self, rows: int) -> "Campaign":
@@ -75,6 +83,11 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "F": {"organic_per_day": 0.0001, "intent_share": 0.012},
     "G": {"tick": "day"},
     "H": _EXPIRING_IDS | {"id_life_shape": 0.5},
+    # Campaigns that break PMTA's assumptions.
+    "lognormal": {"delay_curve": "lognormal"},
+    "hidden": {"hidden_spread": 2},
+    "synergy": {"synergy": 2},
+    "targeted": {"organic_per_day": 0.0001, "intent_share": 0.012, "targeted_touches": 2},
 }
 
 

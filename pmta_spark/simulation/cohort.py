@@ -40,6 +40,9 @@ class _Events:
         return ordered[np.diff(ordered.user, prepend=-1) != 0]
 
 
+_NO_EVENTS = _Events(np.arange(0), np.zeros(0), np.arange(0))
+
+
 class Cohort:
     """Users who depend only on the seed and the cohort's number, so partitioning cannot matter."""
 
@@ -50,7 +53,9 @@ class Cohort:
         self._size = min(COHORT_USERS, campaign.users - self._first_user)
 
         arrival = self._random.uniform(0, campaign.days, self._size)
-        touches = self._planned_touches(arrival)
+        self._keenness = self._hidden_factors()
+        intended = self._intended_purchases(arrival)
+        touches = self._planned_touches(arrival) + self._targeted_touches(intended)
         first_touch = np.full(self._size, np.inf)
         np.minimum.at(first_touch, touches.user, touches.day)
         expiry = first_touch + self._id_lives()
@@ -60,7 +65,7 @@ class Cohort:
 
         self._user_levels = self._draw_levels(campaign.user_features, self._size)
         self._levels = self._levels_of(touches)
-        causes = self._triggers(touches) + self._organic(arrival, first_touch)
+        causes = self._triggers(touches) + self._organic(intended, first_touch)
         purchases = causes[causes.day < log_end[causes.user]].earliest_per_user()
         converted_on = np.full(self._size, np.inf)
         converted_on[purchases.user] = purchases.day
@@ -142,24 +147,55 @@ class Cohort:
         probability = np.array([c.trigger_probability for c in campaign.channels])[touches.channel]
         for name, levels in (campaign.user_features | campaign.touch_features).items():
             probability *= np.array([level.lift for level in levels])[self._levels[name]]
+        probability *= self._keenness[touches.user] * self._synergy(touches)
         causes = touches[random.random(len(probability)) < probability]
 
         count = len(causes.user)
         shape, scale = np.array([(c.shape, c.scale_hours) for c in campaign.channels]).T
         slow = (
-            campaign.delay_stretch * scale[causes.channel] * random.weibull(shape[causes.channel])
+            campaign.delay_stretch
+            * scale[causes.channel]
+            * self._unit_delays(shape[causes.channel])
         )
         quick = random.exponential(campaign.quick_mean_minutes / 60, count)
         delay = np.where(random.random(count) < campaign.quick_share, quick, slow) / DAY_HOURS
         triggered = _Events(causes.user, causes.day + delay, causes.channel)
         return triggered[delay <= campaign.trigger_limit_days]
 
-    def _organic(self, arrival: Floats, first_touch: Floats) -> _Events:
-        campaign, random, size = self._campaign, self._random, self._size
-        with np.errstate(divide="ignore"):
-            steady = first_touch + random.exponential(1, size) / campaign.organic_per_day
-        intended = arrival + random.exponential(campaign.touch_spread_days, size)
-        intended[random.random(size) >= campaign.intent_share] = np.inf
+    def _unit_delays(self, shape: Floats) -> Floats:
+        if self._campaign.delay_curve == "weibull":
+            return self._random.weibull(shape)
+        return self._random.lognormal(-np.euler_gamma / shape, np.pi / np.sqrt(6) / shape)
+
+    def _hidden_factors(self) -> Floats:
+        spread = self._campaign.hidden_spread
+        return self._random.gamma(1 / spread, spread, self._size) if spread else np.ones(self._size)
+
+    def _synergy(self, touches: _Events) -> Floats:
+        factor = np.ones(len(touches.user))
+        if self._campaign.synergy != 1:
+            order = np.lexsort((touches.day, touches.user))
+            ordered = touches[order]
+            is_near = (np.diff(ordered.user) == 0) & (np.diff(ordered.day) < 1)
+            factor[order[1:][is_near & (np.diff(ordered.channel) != 0)]] = self._campaign.synergy
+        return factor
+
+    def _intended_purchases(self, arrival: Floats) -> Floats:
+        days = arrival + self._random.exponential(self._campaign.touch_spread_days, self._size)
+        return np.where(self._random.random(self._size) < self._campaign.intent_share, days, np.inf)
+
+    def _targeted_touches(self, intended: Floats) -> _Events:
+        if not self._campaign.targeted_touches:
+            return _NO_EVENTS
+        counts = self._random.poisson(self._campaign.targeted_touches * np.isfinite(intended))
+        user = np.repeat(np.arange(self._size), counts)
+        day = intended[user] - self._random.exponential(1, len(user))
+        return self._control_touches(user, day)[day >= 0]
+
+    def _organic(self, intended: Floats, first_touch: Floats) -> _Events:
+        size, rate = self._size, self._campaign.organic_per_day * self._keenness
+        with np.errstate(divide="ignore", over="ignore"):
+            steady = first_touch + self._random.exponential(1, size) / rate
         return _Events(np.arange(size), np.minimum(steady, intended), np.full(size, _ORGANIC))
 
     def _repeat_purchases(self, purchases: _Events, log_end: Floats) -> _Events:
@@ -172,8 +208,11 @@ class Cohort:
     def _buyer_emails(self, purchases: _Events, ads_end: Floats) -> _Events:
         period = self._campaign.buyer_email_days
         if period is None:
-            return purchases[np.arange(0)]
+            return _NO_EVENTS
         days = purchases.day[:, None] + np.arange(period, self._campaign.days, period)
         buyer, email = np.nonzero(days < ads_end[purchases.user, None])
+        return self._control_touches(purchases.user[buyer], days[buyer, email])
+
+    def _control_touches(self, user: Ints, day: Floats) -> _Events:
         control = [channel.name for channel in self._campaign.channels].index(CONTROL)
-        return _Events(purchases.user[buyer], days[buyer, email], np.full(len(buyer), control))
+        return _Events(user, day, np.full(len(user), control))

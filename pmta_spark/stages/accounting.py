@@ -107,7 +107,9 @@ def _example(row: Row, intake: Intake) -> str:
             if value := row.asDict().get(name):
                 shown = shown.replace(value, _MASK)
     else:
-        shown = f"{problems.reason(row.problem)} (time {row.time_text!r})"
+        shown = problems.reason(row.problem) + (
+            f" (time {row.time_text!r})" if row.time_text else ""
+        )
     return f"{place}: {' '.join(shown.split())[:_EXAMPLE_CHARACTERS]}"
 
 

@@ -8,9 +8,12 @@ from functools import cached_property
 from pyspark.sql import DataFrame, SparkSession
 
 from pmta_spark import cluster
+from pmta_spark.errors import PmtaError
 from pmta_spark.lake.location import Location
 from pmta_spark.lake.manifest import Attempt, Manifest
 from pmta_spark.models.saved import MODEL_FILE, SavedModels
+from pmta_spark.paths.path_table import PathTable
+from pmta_spark.paths.source import PathSource
 from pmta_spark.paths.table import Paths
 from pmta_spark.paths.timeline import Timeline
 from pmta_spark.settings import Settings
@@ -52,11 +55,30 @@ class Context(Workspace):
         return self.spark.read.parquet((self.output / self.done[stage].folder / name).literal_glob)
 
     @cached_property
-    def paths(self) -> Paths:
+    def paths(self) -> PathSource:
         manifest = self.done["sessionize"]
-        self.size_shuffles(manifest.tables["paths"])
+        if "path_table" in manifest.tables:
+            timeline = Timeline.from_json(manifest.details["timeline"])
+            return PathTable(self.table("sessionize", "path_table"), timeline)
+        return self._stored_paths("paths")
+
+    @cached_property
+    def fitting_paths(self) -> PathSource:
+        """They differ from `paths` only where search ads are treated as conversions."""
+        has_own = "fitting_paths" in self.done["sessionize"].tables
+        return self._stored_paths("fitting_paths") if has_own else self.paths
+
+    def timed_paths(self, purpose: str) -> Paths:
+        if not isinstance(self.paths, Paths):
+            raise PmtaError(f"{purpose} needs times, which a path table does not have.")
+        return self.paths
+
+    def _stored_paths(self, table: str) -> Paths:
+        manifest = self.done["sessionize"]
+        self.size_shuffles(manifest.tables[table])
         timeline = Timeline.from_json(manifest.details["timeline"])
-        return self.cleanup.enter_context(Paths(self.table("sessionize", "paths"), timeline))
+        paths = Paths(self.table("sessionize", table), timeline, manifest.tables[table])
+        return self.cleanup.enter_context(paths)
 
     @cached_property
     def fitted(self) -> SavedModels:

@@ -48,7 +48,9 @@ class Intake:
 
     def without(self, condition: Column, problem: str, zone: str) -> "Intake":
         """Drop more rows, and count again."""
-        current = marked(self.current, condition, problem)
+        return self.recounted(marked(self.current, condition, problem), zone)
+
+    def recounted(self, current: DataFrame, zone: str) -> "Intake":
         return replace(self, current=current, profile=profile(current, zone))
 
     def before(self, as_of: datetime, zone: str) -> "Intake":

@@ -55,16 +55,18 @@ def require_compatible(stage: Stage, manifest: Manifest, settings: Settings) -> 
         )
 
 
-def run_to_continue(output: Location, settings: Settings, first: Stage) -> str | None:
+def run_to_continue(
+    output: Location, settings: Settings, first: Stage, may_start_anew: bool
+) -> str | None:
     """Of the runs whose first stage agrees with the settings, the last to finish that stage.
 
-    If none agrees, the last of all, whose differences are then reported.
+    If none agrees, then either none or the last of all, whose differences are then reported.
     """
     starts = [start for start in manifests(output, first.name) if not start.stopped]
     for start in starts:
         if not differences(first.depends_on, start.settings, recorded(inherit(settings, start))):
             return start.run_id
-    return starts[0].run_id if starts else None
+    return starts[0].run_id if starts and not may_start_anew else None
 
 
 def standing(attempts: Sequence[Manifest], stages: Sequence[Stage]) -> dict[str, Manifest]:

@@ -8,12 +8,12 @@ from pyspark.sql import functions as F
 
 from pmta_spark.errors import PmtaError
 from pmta_spark.names import MAX_LEVELS
-from pmta_spark.paths import coverage, limits, problems
+from pmta_spark.paths import cleaning, coverage, limits, problems
 from pmta_spark.paths.checking import check_touches
 from pmta_spark.paths.clock import Clock, coarsest
 from pmta_spark.paths.columns import RawTable
 from pmta_spark.paths.profile import heavy_ids, is_among
-from pmta_spark.paths.sessionize import sessionize
+from pmta_spark.paths.sessionize import CONTEXT_COLUMNS, sessionize
 from pmta_spark.paths.timeline import Timeline
 from pmta_spark.stages.context import Workspace
 from pmta_spark.stages.intake import Intake, is_given, open_table, take_in, take_in_conversions
@@ -28,6 +28,8 @@ class Log:
     conversions: Intake
     heavy_users: frozenset[str] = frozenset()
     known_timeline: Timeline | None = None
+    searches: DataFrame | None = None
+    """Search clicks, where they are to be fitted as conversions."""
 
     @property
     def inputs(self) -> list[Intake]:
@@ -47,11 +49,16 @@ class Log:
             )
         return self.known_timeline
 
-    def paths(self, touches: DataFrame | None = None) -> DataFrame:
+    def paths(
+        self, touches: DataFrame | None = None, more_conversions: DataFrame | None = None
+    ) -> DataFrame:
         partitions = self.workspace.size_shuffles(sum(i.profile.used for i in self.inputs))
+        conversions = self.conversions.rows
+        if more_conversions is not None:
+            conversions = conversions.unionByName(more_conversions)
         return sessionize(
             self.touches if touches is None else touches,
-            self.conversions.rows,
+            conversions,
             self.timeline,
             partitions,
             self.workspace.settings.features.context,
@@ -68,7 +75,9 @@ def open_tables(workspace: Workspace) -> list[RawTable]:
 def read_log(workspace: Workspace, tables: list[RawTable] | None = None) -> Log:
     settings = workspace.settings
     *raw_exposures, raw_conversions = tables or open_tables(workspace)
-    named = [name for name in settings.touch_columns if name not in ("channel", "kind")]
+    named = [
+        name for name in settings.touch_columns if name not in ("channel", "kind", *CONTEXT_COLUMNS)
+    ]
     limits.require_free_names(raw_exposures[0].name, named)
     has_kind = any(table.name != "exposures" or table.origin("kind") for table in raw_exposures)
     described_by = ["channel", *["kind"] * has_kind, *named]
@@ -86,7 +95,7 @@ def read_log(workspace: Workspace, tables: list[RawTable] | None = None) -> Log:
     found = _without_heavy_users(Log(workspace, exposures, conversions))
     if named or sum(intake.profile.used for intake in exposures) > MAX_LEVELS:
         limits.require_few_levels(found.touches, "user_id", described_by, settings.features.numeric)
-    return _with_timeline(found)
+    return _cleaned(_with_search_apart(_with_timeline(found)))
 
 
 def _without_heavy_users(found: Log) -> Log:
@@ -125,3 +134,32 @@ def _with_timeline(found: Log) -> Log:
     )
     *exposures, conversions = (intake.before(timeline.as_of, clock.zone) for intake in found.inputs)
     return replace(found, exposures=exposures, conversions=conversions, known_timeline=timeline)
+
+
+def _with_search_apart(found: Log) -> Log:
+    settings = found.workspace.settings
+    if settings.channels.search_ads == "include":
+        return found
+    is_search = cleaning.is_search(settings.channels.search)
+    searches = None
+    if settings.channels.search_ads == "conversions":
+        searches = cleaning.as_conversions(found.touches.where(is_search))
+    exposures = [
+        i.without(is_search, problems.SEARCH_AD, settings.timezone) for i in found.exposures
+    ]
+    return replace(found, exposures=exposures, searches=searches)
+
+
+def _cleaned(found: Log) -> Log:
+    settings = found.workspace.settings
+    rules, zone, inputs = settings.cleaning, settings.timezone, found.inputs
+    if rules.min_touches > 1:
+        heavier = partial(
+            cleaning.without_light_users, touches=found.touches, min_touches=rules.min_touches
+        )
+        inputs = [intake.recounted(heavier(intake.current), zone) for intake in inputs]
+    *exposures, conversions = inputs
+    if rules.reconversion_days:
+        spaced = cleaning.without_reconversions(conversions.current, rules.reconversion_days)
+        conversions = conversions.recounted(spaced, zone)
+    return replace(found, exposures=exposures, conversions=conversions)

@@ -1,28 +1,37 @@
 """The stages that read `paths`: fit, predict and attribute."""
 
+from dataclasses import asdict
+from functools import reduce
+
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from pmta_spark.cluster import configured
+from pmta_spark.cluster import UNMEASURED_BATCHES, configured
 from pmta_spark.errors import PmtaError
+from pmta_spark.evaluation.ongoing import recalibrations, with_ongoing
 from pmta_spark.lake.manifest import Attempt
-from pmta_spark.models.credit import roll_up, touch_credit
+from pmta_spark.models.base import ChannelModel, PathModel, PredictingModel
+from pmta_spark.models.credit import channel_totals, roll_up, touch_credit
 from pmta_spark.models.registry import model_named
 from pmta_spark.models.saved import MODEL_FILE, SavedModels
+from pmta_spark.paths.source import PathSource
+from pmta_spark.paths.table import Paths
 from pmta_spark.paths.timeline import instant
 from pmta_spark.stages.context import Context, Stage
 
-# Spark 4 measures a batch after every row, which doubles the cost of sending it to Python.
-# Flat rows need no limit but their count.
-_UNMEASURED_BATCHES = {"spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1)}
-_SHARED_WITH_SCORING = {"timezone", "lookback_days", "max_touches", "features", "models"}
+_SHARED_WITH_SCORING = {
+    "timezone",
+    "lookback_days",
+    "max_touches",
+    "features",
+    "channels",
+    "models",
+}
 
 
 def _fit(context: Context, attempt: Attempt) -> None:
-    settings, paths = context.settings, context.paths
-    for name in settings.features.named:
-        if name not in paths.touch_columns:
-            raise PmtaError(f"The paths lack the feature '{name}'. Sessionize again with it named.")
+    settings, paths = context.settings, context.fitting_paths
+    _require_columns(paths, settings.features.named)
     saved = context.given_model
     if saved is None:
         models = {}
@@ -35,41 +44,80 @@ def _fit(context: Context, attempt: Attempt) -> None:
     attempt.manifest.details["fitted_as_of"] = saved.timeline.as_of.isoformat()
     attempt.manifest.details["models"] = {name: m.report for name, m in saved.models.items()}
 
-    # The first model that has them, so that each channel has one row.
     for model in saved.chosen(settings.models):
-        if (effects := model.channel_effects()) is not None:
-            table = context.spark.createDataFrame(effects.assign(model=model.name))
-            attempt.write_table("channel_effects", table.coalesce(1))
-            break
+        for name, table in model.tables().items():
+            if name not in attempt.manifest.tables:  # The first model's, so a channel has one row.
+                rows = context.spark.createDataFrame(table.assign(model=model.name))
+                attempt.write_table(name, rows.coalesce(1))
 
 
 def _predict(context: Context, attempt: Attempt) -> None:
-    # The first model that predicts, so that each user has one row for each horizon.
-    for model in context.fitted.chosen(context.settings.models):
-        predictions = model.predict(context.paths, context.settings.horizon_days)
-        if predictions is not None:
-            with configured(context.spark, _UNMEASURED_BATCHES):
-                attempt.write_table("predictions", predictions)
-            attempt.manifest.details["model"] = model.name
-            break
+    """With the first model that predicts, so that each user has one row for each horizon."""
+    paths, horizons = context.paths, context.settings.horizon_days
+    models = context.fitted.chosen(context.settings.models)
+    model = next((model for model in models if isinstance(model, PredictingModel)), None)
+    if model is None or not isinstance(paths, Paths):
+        return
+    with configured(context.spark, UNMEASURED_BATCHES):
+        with attempt.step("recalibrate"):
+            lines = recalibrations(model, paths, horizons)
+        attempt.write_table("predictions", with_ongoing(model.predict(paths, horizons), lines))
+    recalibrated = {days: asdict(line) for days, line in lines.items()}
+    attempt.manifest.details = {"model": model.name, "recalibration": recalibrated}
 
 
 def _attribute(context: Context, attempt: Attempt) -> None:
     settings, paths = context.settings, context.paths
+    _require_columns(paths, settings.roll_up)
     reported = paths.conversions
     if start := settings.moment(settings.report_from):
         reported = reported.where(F.col("conversion_time") >= instant(start))
     if end := settings.moment(settings.report_to):
         reported = reported.where(F.col("conversion_time") < instant(end))
+
     models = context.fitted.chosen(settings.models)
-    credit = attempt.write_table("touch_credit", touch_credit(reported, paths, models))
-    attempt.write_table("channel_credit", _for_reading(roll_up(credit, "channel")))
+    by_channel = [channel_totals(reported, m) for m in models if isinstance(m, ChannelModel)]
+    if by_touch := [model for model in models if isinstance(model, PathModel)]:
+        credit = attempt.write_table("touch_credit", touch_credit(reported, paths, by_touch))
+        by_channel.append(credit.select("model", "channel", "credit", "value"))
+        for name in settings.roll_up:
+            # Credit that no touch earned keeps its label, whatever the column.
+            labelled = credit.withColumn(name, F.coalesce(name, "channel"))
+            _write_totals(attempt, f"credit_by_{name}", labelled, name)
+        if isinstance(paths, Paths):
+            dated = credit.withColumn("date", F.to_date("conversion_time"))
+            _write_totals(attempt, "credit_by_date", dated, "date", "channel")
+    _write_totals(attempt, "channel_credit", reduce(lambda a, b: a.union(b), by_channel), "channel")
 
 
-def _for_reading(totals: DataFrame) -> DataFrame:
-    return totals.coalesce(1).sortWithinPartitions("model", F.desc("conversions"), "channel")
+def _write_totals(attempt: Attempt, table: str, credit: DataFrame, *keys: str) -> None:
+    totals = roll_up(credit, *keys).coalesce(1)
+    attempt.write_table(
+        table, totals.sortWithinPartitions("model", *keys[:-1], F.desc("conversions"), keys[-1])
+    )
 
 
-FIT = Stage("fit", _fit, ("sessionize",), ("model", "features", "fit"))
+def _require_columns(paths: PathSource, names: list[str]) -> None:
+    for name in names:
+        if name not in paths.touch_columns:
+            raise PmtaError(f"The paths lack the column '{name}'. Sessionize again with it named.")
+
+
+FIT = Stage(
+    "fit",
+    _fit,
+    ("sessionize",),
+    (
+        "model",
+        "features",
+        "fit",
+        "channels",
+        "time_decay",
+        "position_based",
+        "markov",
+        "shapley",
+        "logistic_regression",
+    ),
+)
 PREDICT = Stage("predict", _predict, ("sessionize", "fit"), ("horizon_days",))
-ATTRIBUTE = Stage("attribute", _attribute, ("sessionize", "fit"), ("from", "to"))
+ATTRIBUTE = Stage("attribute", _attribute, ("sessionize", "fit"), ("from", "to", "roll_up"))

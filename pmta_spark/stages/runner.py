@@ -12,16 +12,17 @@ from pmta_spark.lake.manifest import Attempt, Manifest, fresh_name
 from pmta_spark.lake.runs import PUBLISH, Results, manifests
 from pmta_spark.models.registry import model_named
 from pmta_spark.session import borrowed
-from pmta_spark.settings import Settings
+from pmta_spark.settings import Settings, load_settings
 from pmta_spark.stages import lineage
 from pmta_spark.stages.context import Context, Stage
+from pmta_spark.stages.evaluate import EVALUATE
 from pmta_spark.stages.given_model import adopt_model
 from pmta_spark.stages.modelling import ATTRIBUTE, FIT, PREDICT
 from pmta_spark.stages.sessionize import SESSIONIZE
 
 log = logging.getLogger(__name__)
 
-STAGES = {stage.name: stage for stage in (SESSIONIZE, FIT, PREDICT, ATTRIBUTE)}
+STAGES = {stage.name: stage for stage in (SESSIONIZE, FIT, PREDICT, ATTRIBUTE, EVALUATE)}
 WHOLE_RUN = ("sessionize", "fit", "predict", "attribute")
 
 
@@ -44,9 +45,12 @@ def execute(
     The session is asked for only once the settings have been found sound.
     """
     output, run_id = output_of(settings), settings.run_id
+    if EVALUATE.name in wanted and "models" in settings.model_fields_set:
+        settings = load_settings({"evaluate.models": settings.models}, settings.explicit())
     earlier: dict[str, Manifest] = {}
-    if SESSIONIZE.name not in wanted:
-        run_id = run_id or lineage.run_to_continue(output, settings, SESSIONIZE)
+    if SESSIONIZE.name not in wanted and not frames:  # Nothing shows that a DataFrame is the same.
+        may_start_anew = EVALUATE.name in wanted and settings.conversions.path is not None
+        run_id = run_id or lineage.run_to_continue(output, settings, SESSIONIZE, may_start_anew)
         attempts = manifests(output, run_id=run_id) if run_id else []
         earlier = lineage.standing(attempts, list(STAGES.values()))
     run_id = run_id or fresh_name()
@@ -67,8 +71,7 @@ def execute(
         settings, given_model = adopt_model(settings)
     for manifest in built_on:
         lineage.require_compatible(STAGES[manifest.stage], manifest, settings)
-    for name in settings.models:
-        model_named(name)
+    settings = _with_suitable_models(settings, frames or {})
 
     spark = session()
     with borrowed(spark, settings.timezone), ExitStack() as cleanup:
@@ -83,6 +86,21 @@ def execute(
     results = Results(output, publication.finish())
     log.info("published run %s in %s", run_id, output)
     return results
+
+
+def _with_suitable_models(settings: Settings, frames: Mapping[str, DataFrame]) -> Settings:
+    """Refuse unknown models and, for a path table, those that need times."""
+    timed = [name for name in settings.models if model_named(name).needs_times]
+    if settings.path_table.path is None and "path_table" not in frames:
+        return settings
+    if "models" not in settings.model_fields_set:
+        untimed = [name for name in settings.models if name not in timed]
+        return load_settings(settings.explicit(), {"models": ["markov", *untimed]})
+    if timed or settings.report_from or settings.report_to:
+        raise PmtaError(
+            f"A path table has no times, which {', '.join(timed) or '--from and --to'} would need."
+        )
+    return settings
 
 
 def _run_stage(context: Context, run_id: str, stage: Stage) -> Manifest:

@@ -1,13 +1,25 @@
 """From the input tables to `paths`."""
 
+from datetime import datetime, timezone
+
+from pyspark.sql import DataFrame
+
 from pmta_spark.lake.manifest import Attempt
 from pmta_spark.lake.reading import bad_files_explained
+from pmta_spark.paths.clock import Clock
+from pmta_spark.paths.path_table import TOTALS, check_path_table
+from pmta_spark.paths.table import Paths
+from pmta_spark.paths.timeline import Timeline, instant
 from pmta_spark.stages.accounting import account
 from pmta_spark.stages.context import Context, Stage
-from pmta_spark.stages.log import read_log
+from pmta_spark.stages.intake import is_given, open_table, take_in
+from pmta_spark.stages.log import Log, read_log
 
-# Times hardly repeat, and rows are in no order that statistics could prune. Both cost a quarter.
 _PATHS_WRITER = {
+    # One row group a partition, so that no reader is handed half of a user.
+    "parquet.block.size": str(2**31 - 1),
+    "maxRecordsPerFile": "0",
+    # Statistics could prune nothing here, and times hardly repeat. The two cost a quarter.
     "parquet.column.statistics.enabled": "false",
     "parquet.size.statistics.enabled": "false",
     **{
@@ -17,14 +29,46 @@ _PATHS_WRITER = {
 }
 
 
+def write_paths(attempt: Attempt, log: Log, suffix: str = "") -> tuple[Paths, Paths]:
+    """The paths to score and the paths to fit on, as stored. They are usually the same."""
+
+    def write(name: str, rows: DataFrame) -> Paths:
+        stored = attempt.write_table(name + suffix, rows, **_PATHS_WRITER)
+        return Paths(stored, log.timeline, attempt.manifest.tables[name + suffix])
+
+    paths = write("paths", log.paths())
+    if log.searches is None:
+        return paths, paths
+    return paths, write("fitting_paths", log.paths(more_conversions=log.searches))
+
+
 def _work(context: Context, attempt: Attempt) -> None:
     with bad_files_explained():
-        with attempt.step("profile"):
-            log = read_log(context)
-        account(context, attempt, log.inputs)
-        attempt.manifest.as_of = log.timeline.as_of.isoformat()
-        attempt.manifest.details["timeline"] = log.timeline.to_json()
-        attempt.write_table("paths", log.paths(), **_PATHS_WRITER)
+        read = _read_path_table if is_given(context, "path_table") else _read_events
+        timeline = read(context, attempt)
+    attempt.manifest.as_of = timeline.as_of.isoformat()
+    attempt.manifest.details["timeline"] = timeline.to_json()
+
+
+def _read_events(context: Context, attempt: Attempt) -> Timeline:
+    with attempt.step("profile"):
+        log = read_log(context)
+    account(context, attempt, log.inputs)
+    write_paths(attempt, log)
+    return log.timeline
+
+
+def _read_path_table(context: Context, attempt: Attempt) -> Timeline:
+    """It has no times, so it is as of now unless the settings say otherwise."""
+    settings = context.settings
+    clock = Clock("second", settings.timezone)
+    as_of = clock.floor(settings.moment(settings.as_of) or datetime.now(timezone.utc))
+    context.size_shuffles(0)
+    table = open_table(context, "path_table", ["path", *TOTALS, *TOTALS.values()])
+    intake = take_in(table, lambda raw: check_path_table(raw, instant(as_of)), settings.timezone)
+    account(context, attempt, [intake])
+    attempt.write_table("path_table", intake.rows.drop("timestamp"))
+    return Timeline(clock, as_of, None, settings.lookback_days, settings.max_touches)
 
 
 SESSIONIZE = Stage(
@@ -42,6 +86,15 @@ SESSIONIZE = Stage(
             "as_of",
             "observed_from",
         ),
-        *("lookback_days", "max_touches", "max_events_per_day", "features.context"),
+        *(
+            "lookback_days",
+            "max_touches",
+            "max_events_per_day",
+            "features.context",
+            "path_table",
+            "cleaning",
+            "channels.search",
+            "channels.search_ads",
+        ),
     ),
 )

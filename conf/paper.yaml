@@ -1,0 +1,11 @@
+# The PMTA paper's cleaning (its section 4.1) and context features. It works with any model.
+# It is not the default, because it drops revenue and selects users on their future.
+models: [pmta_paper, additive_hazard, simple_probability, time_aware, logistic_regression]
+cleaning:
+  min_touches: 2
+  reconversion_days: 7
+max_touches: 20
+features:
+  context: true
+fit:
+  sample: 0.1

@@ -1,0 +1,8 @@
+"""`pmta evaluate` for spark-submit. It takes the same flags."""
+
+import sys
+
+from pmta_spark.cli import main
+
+if __name__ == "__main__":
+    main(["evaluate", *sys.argv[1:]])

@@ -1,0 +1,1 @@
+"""How well models predict: recalibration, scores, and the comparison of delay curves."""

@@ -1,0 +1,49 @@
+"""Add up one result per partition, through a tree of DataFrame steps, so that Connect can run it."""
+
+import pickle
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from math import ceil
+from operator import add
+from typing import Any
+
+import pandas as pd
+from pyspark import TaskContext
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+PARTIAL_SUMS = "node long, total binary"
+USUAL_FAN_IN = 32
+
+
+def leaf(total: object) -> pd.DataFrame:
+    """This task's result, as a row of `PARTIAL_SUMS`. It may be anything that pickles and adds."""
+    task = TaskContext.get()
+    assert task is not None
+    return _partial_sum(task.partitionId(), total)
+
+
+def levels(partitions: int, fan_in: int) -> int:
+    """Rounds of adding, the driver's included."""
+    return 1 if partitions <= fan_in else 1 + levels(ceil(partitions / fan_in), fan_in)
+
+
+def tree_sum(leaves: DataFrame, partitions: int, fan_in: int = USUAL_FAN_IN) -> Any:
+    def merge(children: pd.DataFrame) -> pd.DataFrame:
+        total = _add_in_order(zip(children["node"], children["total"], strict=True))
+        return _partial_sum(children["parent"].iloc[0], total)
+
+    sums = leaves
+    for _ in range(levels(partitions, fan_in) - 1):
+        children = sums.withColumn("parent", F.floor(F.col("node") / fan_in))
+        sums = children.groupBy("parent").applyInPandas(merge, PARTIAL_SUMS)
+    return _add_in_order(sums.collect())
+
+
+def _partial_sum(node: int, total: object) -> pd.DataFrame:
+    return pd.DataFrame({"node": [node], "total": [pickle.dumps(total)]})
+
+
+def _add_in_order(sums: Iterable[Sequence[Any]]) -> Any:
+    """Rounding then does not depend on which task finished first."""
+    return reduce(add, (pickle.loads(cell) for _, cell in sorted(sums, key=lambda row: row[0])))
