@@ -19,7 +19,7 @@ from pmta_spark.paths.features import Category, Features
 from pmta_spark.paths.table import Paths
 from pmta_spark.paths.timeline import Timeline
 from pmta_spark.simulation.campaign import Campaign, demo
-from pmta_spark.simulation.cohort import START
+from pmta_spark.simulation.drawing import START
 
 SEEDS = range(21, 26)
 HORIZON_DAYS = [7, 15, 30]

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from speed import timed
 
 import pmta_spark
-from pmta_spark.simulation.cohort import START
+from pmta_spark.simulation.drawing import START
 
 ROWS = 10_000_000
 

@@ -4,7 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pmta_spark.api import Results, Settings, open_results, run, simulate, start_session
+    from pmta_spark.api import (
+        Results,
+        Settings,
+        backtest,
+        forecast,
+        open_results,
+        run,
+        simulate,
+        start_session,
+    )
     from pmta_spark.errors import ConvergenceError, PmtaError
 
 __version__ = "0.1.0"
@@ -13,6 +22,8 @@ __all__ = [
     "PmtaError",
     "Results",
     "Settings",
+    "backtest",
+    "forecast",
     "open_results",
     "run",
     "simulate",

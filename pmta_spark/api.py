@@ -12,6 +12,7 @@ from pmta_spark.session import start_session
 from pmta_spark.settings import Settings, load_settings
 from pmta_spark.settings.loading import read_config
 from pmta_spark.simulation import logs
+from pmta_spark.stages.forecast import BACKTEST, FORECAST, execute_forecast
 from pmta_spark.stages.runner import STAGES, WHOLE_RUN, execute
 from pmta_spark.stages.simulate import campaign_of
 
@@ -49,6 +50,32 @@ def run(
         output=output,
     )
     return execute(lambda: spark, resolved, stages, frames)
+
+
+def forecast(
+    spark: SparkSession,
+    clicks: Table | None = None,
+    conversions: Table | None = None,
+    *,
+    output: Path | None = None,
+    settings: Options | None = None,
+) -> Results:
+    """Forecast each click's conversions. With a saved `model`, fresh clicks need no conversions."""
+    resolved, frames = _resolve(settings, clicks=clicks, conversions=conversions, output=output)
+    return execute_forecast(lambda: spark, resolved, FORECAST, frames)
+
+
+def backtest(
+    spark: SparkSession,
+    clicks: Table | None = None,
+    conversions: Table | None = None,
+    *,
+    output: Path | None = None,
+    settings: Options | None = None,
+) -> Results:
+    """Compare the forecast models and their competitors on days whose answer is known."""
+    resolved, frames = _resolve(settings, clicks=clicks, conversions=conversions, output=output)
+    return execute_forecast(lambda: spark, resolved, BACKTEST, frames)
 
 
 def simulate(

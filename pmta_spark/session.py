@@ -19,10 +19,10 @@ _INSTALL_JAVA = (
     "install it with `sudo apt install openjdk-17-jre-headless` or `brew install openjdk@17`."
 )
 _OLDEST_JAVA = 17
-# Throughput matters here and pauses do not. Growing into memory costs a full collection a step.
 _JVM_OPTIONS = (
-    "-XX:+UseParallelGC -XX:MetaspaceSize=256m -XX:InitialRAMPercentage=20"
-    + " -XX:+UseTransparentHugePages" * (sys.platform == "linux")
+    # Throughput matters here and pauses do not. Growing into memory costs a full collection a step.
+    *("-XX:+UseParallelGC", "-XX:MetaspaceSize=256m", "-XX:InitialRAMPercentage=20"),
+    *["-XX:+UseTransparentHugePages"] * (sys.platform == "linux"),
 )
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -71,8 +71,12 @@ def _local_config() -> dict[str, str | bool]:
     return {
         # The other half is for the Python workers and the file cache.
         "spark.driver.memory": f"{max(_memory_bytes() // 2 // 2**20, 1024)}m",
-        "spark.driver.extraJavaOptions": f"{_JVM_OPTIONS} -Dlog4j2.configurationFile={logging}",
+        "spark.driver.extraJavaOptions": " ".join(
+            [*_JVM_OPTIONS, f"-Dlog4j2.configurationFile={logging}"]
+        ),
         "spark.ui.enabled": False,
+        # It records the call stack of every column expression, which triples the time to plan.
+        "spark.python.sql.dataFrameDebugging.enabled": False,
         "spark.ui.showConsoleProgress": sys.stderr.isatty(),
     }
 

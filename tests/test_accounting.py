@@ -15,7 +15,7 @@ from pyspark.sql import functions as F
 import pmta_spark
 from pmta_spark.paths import problems
 from pmta_spark.paths.timeline import instant
-from pmta_spark.simulation.cohort import START
+from pmta_spark.simulation.drawing import START
 
 SHOP_VISITS = Path(__file__).parents[1] / "conf" / "examples" / "shop_visits.yaml"
 OUTCOMES = ("used", "filtered", "duplicate", "set_aside", "rejected")
@@ -100,7 +100,7 @@ def test_blank_and_heavy_ids_are_never_pooled_into_a_user(last_touch):
     assert credit_of(results, "last_touch") == {"(no touch)": 3, "b": 1}
     assert counts(results, "exposures")["reasons"] == {
         problems.HEAVY_USER: 400,
-        problems.NO_USER: 2,
+        problems.NO_ID: 2,
     }
 
 

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 
 import pmta_spark
 from pmta_spark.paths.timeline import instant
-from pmta_spark.simulation.cohort import START
+from pmta_spark.simulation.drawing import START
 
 CUTOFF = START + timedelta(days=40)
 
@@ -97,7 +97,7 @@ def test_paths_as_they_were_predict_as_a_log_cut_there_does(
 
 
 def test_the_ongoing_probability_is_calibrated_on_a_steady_campaign(spark, tmp_path):
-    tables = pmta_spark.simulate(spark, seed=3, days=130, users=75_000, channels=LIVELY_CHANNELS)
+    tables = pmta_spark.simulate(spark, seed=3, days=130, users=250_000, channels=LIVELY_CHANNELS)
     as_of = START + timedelta(days=100)
     results = pmta_spark.run(
         spark,

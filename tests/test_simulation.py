@@ -5,7 +5,8 @@ import pytest
 
 from pmta_spark.names import BASELINE
 from pmta_spark.simulation.campaign import CONTROL, VARIANTS, demo, paper
-from pmta_spark.simulation.cohort import COHORT_USERS, Cohort
+from pmta_spark.simulation.cohort import Cohort
+from pmta_spark.simulation.drawing import COHORT_USERS
 
 
 def drawn(campaign, seed=0, number=0):

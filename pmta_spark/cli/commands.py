@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from pmta_spark.settings import Settings
 
 app = typer.Typer(
-    help="Which ads caused your conversions, and who will convert next. Try: pmta demo",
+    help="Which ads caused your conversions, who will convert next, and how many conversions are still to come. Try: pmta demo",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -22,6 +22,7 @@ app = typer.Typer(
 
 _INPUT_FLAGS = ("exposures", "views", "clicks", "conversions")
 _JOB_FLAGS = (*_INPUT_FLAGS, "path-table", "output", "models", "model", "as-of", "from", "to")
+_FORECAST_FLAGS = ("clicks", "conversions", "output", "window-days", "as-of")
 _SIMULATION_FLAGS = ("output", "preset", "variant", "rows", "seed")
 _STAGE_HELP = {
     "sessionize": "Turn exposures and conversions into the paths table.",
@@ -88,6 +89,28 @@ def evaluate(settings: "Settings") -> None:
     from pmta_spark.cli.printing import print_evaluation
 
     print_evaluation(_execute(settings, ["evaluate"]))
+
+
+@app.command()
+@with_settings(*_FORECAST_FLAGS, "models", "model")
+def forecast(settings: "Settings") -> None:
+    """Forecast the conversions still to come from each click."""
+    from pmta_spark.cli.printing import print_forecast
+    from pmta_spark.session import start_session
+    from pmta_spark.stages.forecast import FORECAST, execute_forecast
+
+    print_forecast(execute_forecast(lambda: start_session(settings.spark), settings, FORECAST))
+
+
+@app.command()
+@with_settings(*_FORECAST_FLAGS)
+def backtest(settings: "Settings") -> None:
+    """Compare the forecast models and their competitors on days whose answer is known."""
+    from pmta_spark.cli.printing import print_backtest
+    from pmta_spark.session import start_session
+    from pmta_spark.stages.forecast import BACKTEST, execute_forecast
+
+    print_backtest(execute_forecast(lambda: start_session(settings.spark), settings, BACKTEST))
 
 
 def _add_stage(name: str, description: str) -> None:

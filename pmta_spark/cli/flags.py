@@ -23,7 +23,7 @@ FLAGS = {
         "exposures.path", "PATH", "Ad exposures: file, folder, glob or catalog table."
     ),
     "views": Flag("views.path", "PATH", "Exposures that are all views."),
-    "clicks": Flag("clicks.path", "PATH", "Exposures that are all clicks."),
+    "clicks": Flag("clicks.path", "PATH", "Clicks."),
     "conversions": Flag("conversions.path", "PATH", "Conversions, in the same forms."),
     "path-table": Flag("path_table.path", "PATH", "Aggregated paths, in place of the two logs."),
     "cutoff": Flag("evaluate.cutoff", "TIME", "Fit on what came before, and score what followed."),
@@ -35,7 +35,10 @@ FLAGS = {
     ),
     "from": Flag("from", "TIME", "Report conversions from this moment on."),
     "to": Flag("to", "TIME", "Report conversions before this moment."),
-    "preset": Flag("simulation.preset", "demo|paper", "The campaign to simulate."),
+    "window-days": Flag(
+        "forecast.window_days", "N", "How long after a click its conversions count."
+    ),
+    "preset": Flag("simulation.preset", "demo|paper|clicks", "The campaign to simulate."),
     "variant": Flag("simulation.variant", "NAME", "A variant of the campaign, such as C."),
     "rows": Flag("simulation.rows", "N", "About how many exposures to simulate."),
     "seed": Flag("simulation.seed", "S", "The same seed gives the same log."),

@@ -99,6 +99,27 @@ def print_evaluation(results: Results) -> None:
     _print_next_steps(results)
 
 
+def print_forecast(results: Results) -> None:
+    channels = results.to_pandas("forecast_by_channel").head(_SHOWN_CHANNELS)
+    total = results.to_pandas("forecast_total").assign(channel="All channels")[channels.columns]
+    print("Conversions seen and still to come, with a 90% interval for their total\n")
+    rows = [row for table in (channels, total) for row in table.round(1).itertuples(index=False)]
+    print_table(list(channels.columns), rows)
+    _print_next_steps(results)
+
+
+def print_backtest(results: Results) -> None:
+    board = results.to_pandas("backtest")
+    days, conversions = board["test_days"].iloc[0], board["conversions"].iloc[0]
+    print(f"Forecasts for fresh clicks, over {days} test days with {conversions:,} conversions\n")
+    rows = [
+        (r.model, f"{r.mse:.6g}", Percent(r.calibration), Percent(r.gap_closed))
+        for r in board.itertuples()
+    ]
+    print_table(["model", "mse", "actual / forecast", "gap closed"], rows)
+    _print_next_steps(results)
+
+
 def _print_next_steps(results: Results) -> None:
     tables = [name for stage in results.stages.values() for name in stage.tables]
     print(f"\nRun {results.run_id} has these tables: {', '.join(tables)}.")

@@ -33,12 +33,12 @@ _PARTITION_BYTES = 128 * _MEGABYTE
 _DRIVER_THREADS = 4
 
 
-def packed(rows: DataFrame, pack: Callable[[pa.RecordBatch], Block]) -> DataFrame:
+def packed(rows: DataFrame, pack: Callable[[pa.RecordBatch], object]) -> DataFrame:
     """`CELLS`, each with the block that `pack` makes of some of the rows."""
     return map_pieces(rows, lambda piece: to_cell(pack(piece)), CELLS)
 
 
-def to_cell(block: Block) -> pa.RecordBatch:
+def to_cell(block: object) -> pa.RecordBatch:
     return pa.record_batch([pa.array([pickle.dumps(block)])], names=["block"])
 
 

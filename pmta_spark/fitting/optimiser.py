@@ -24,16 +24,23 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 # The preconditioner goes stale quickly while the first long steps are taken, and slowly after.
-_FIRST_ROUNDS = (4, 5, 5, 5)
+_FIRST_ROUNDS = (5, 6, 6)
 _ROUND_ITERATIONS = 15
 # Once the effects have taken shape, and then no more, so that there is one mode to converge to.
-_ROUNDS_THAT_LEARN_SPREADS = (2, 3, 4)
+_ROUNDS_THAT_LEARN_SPREADS = (2, 3)
 
 
 @dataclass(frozen=True)
 class Fit:
     parameters: Parameters
     report: dict[str, Any]
+    whitening: Whitening
+    """Of the posterior, at its mode."""
+
+    def deviations(self, count: int) -> Floats:
+        """Draws of the parameters' error, the same for the same fit: count × parameters."""
+        normal = np.random.default_rng(0).normal(size=(len(self.parameters.vector), count))
+        return self.whitening.step(normal).T
 
 
 @dataclass(frozen=True)
@@ -120,7 +127,7 @@ def maximise(
         "log_likelihood": point.log_likelihood,
         "remaining_gain": gain,
     }
-    return Fit(Parameters(posterior.layout, point.vector), report | engine.describe())
+    return Fit(Parameters(posterior.layout, point.vector), report | engine.describe(), whitening)
 
 
 def _gain(whitened_gradient: Floats) -> float:

@@ -10,7 +10,7 @@ from pmta_spark.arrays import Floats, Ints
 from pmta_spark.likelihood.layout import Parameters
 
 # Channel codes rise as channels get smaller. Coupling every pair would fill the information matrix.
-COUPLED_CHANNELS = 150
+COUPLED_CHANNELS = 60
 # Keeps a log finite where a trial step makes a chance underflow.
 SMALLEST_CHANCE = 1e-280
 

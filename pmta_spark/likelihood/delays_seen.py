@@ -8,29 +8,40 @@ from scipy import sparse
 from pmta_spark.arrays import Floats
 from pmta_spark.likelihood import delay
 from pmta_spark.likelihood.block import SMALLEST_CHANCE
+from pmta_spark.likelihood.counts import arrived
 from pmta_spark.likelihood.delay import Interval
 from pmta_spark.likelihood.layout import Design, Parameters, Slopes
 
 
 @dataclass(frozen=True)
 class Delays:
-    """Σ log (F(hi) − F(lo))."""
+    """Σ weight × log ((F(hi) − F(lo)) / F(limit)), for delays seen only if within their `limit`."""
 
     design: Design
     interval: Interval
-
-    def terms(self, parameters: Parameters) -> tuple[Floats, Slopes]:
-        inside, pull = delay.mass(parameters.at(self.design), self.interval)
-        inside = np.maximum(inside, SMALLEST_CHANCE)
-        return np.log(inside), pull(1 / inside)
+    limit: Floats | None = None
+    weight: Floats | float = 1.0
 
     def log_likelihood(self, parameters: Parameters, gradient: Floats) -> float:
-        terms, slopes = self.terms(parameters)
+        terms, slopes = self._terms(parameters, self.weight)
         parameters.layout.add_gradient(gradient, self.design, slopes)
-        return float(terms.sum())
+        return float(np.sum(self.weight * terms))
 
     def scores(self, parameters: Parameters) -> sparse.csr_array:
-        return parameters.layout.jacobian_by_row(self.design, self.terms(parameters)[1])
+        _, slopes = self._terms(parameters, np.sqrt(self.weight))
+        return parameters.layout.jacobian_by_row(self.design, slopes)
+
+    def _terms(self, parameters: Parameters, weight: Floats | float) -> tuple[Floats, Slopes]:
+        values = parameters.at(self.design)
+        inside, pull = delay.mass(values, self.interval)
+        inside = np.maximum(inside, SMALLEST_CHANCE)
+        terms, slopes = np.log(inside), pull(weight / inside)
+        if self.limit is not None:
+            share, pull_log = arrived(values, self.limit)
+            terms -= np.log(share)
+            for name, slope in pull_log(weight * np.ones_like(share)).items():
+                slopes[name] -= slope
+        return terms, slopes
 
 
 @dataclass(frozen=True)

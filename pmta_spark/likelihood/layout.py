@@ -148,7 +148,12 @@ class Layout:
         rows = np.tile(group, len(entries))
         return sparse.csr_array((values, (rows, columns)), shape=(groups, self.size))
 
-    def jacobian_by_row(self, design: Design, slopes: Slopes) -> sparse.csr_array:
+    def jacobian_by_row(
+        self, design: Design, slopes: Slopes, only: Ints | None = None
+    ) -> sparse.csr_array:
+        if only is not None:
+            design = replace(design, combination_of_row=design.combination_of_row[only])
+            slopes = {name: slope[only] for name, slope in slopes.items()}
         rows = len(design.combination_of_row)
         return self.jacobian(design, slopes, np.arange(rows), rows)
 

@@ -16,10 +16,10 @@ from pmta_spark.likelihood import hazards
 from pmta_spark.likelihood.hazards import Hazard
 from pmta_spark.likelihood.layout import Effect, Layout, Link, Parameters, Predictor
 from pmta_spark.models.base import Model, PredictingModel, Weights
-from pmta_spark.models.delay_prior import Family, delay_predictors
 from pmta_spark.models.effects import summarise_channels
 from pmta_spark.models.hazard_rows import HazardRows
 from pmta_spark.models.prediction import predict_from_sums
+from pmta_spark.models.priors import Family, delay_predictors, rate_predictor
 from pmta_spark.models.training import Training, training_rows
 from pmta_spark.names import DAY_HOURS
 from pmta_spark.paths.features import Features
@@ -68,7 +68,7 @@ class HazardModel(PredictingModel):
         has_baseline = structure.has_baseline
         with training_rows(cls.name, paths, structure.columns, has_baseline, settings) as training:
             features, start = training.features, training.last_delays
-            predictors = {"rate": rate_predictor(training, structure, cls.rate_link)}
+            predictors = {"rate": touch_rate_predictor(training, structure, cls.rate_link)}
             predictors |= delay_predictors(
                 structure.family, start, features, structure.delay, structure.by_channel
             )
@@ -104,12 +104,10 @@ class HazardModel(PredictingModel):
         return HazardRows(type(self).touch_hazard, self.features, has_baseline, timeline)
 
 
-def rate_predictor(training: Training, structure: Structure, link: Link) -> Predictor:
+def touch_rate_predictor(training: Training, structure: Structure, link: Link) -> Predictor:
     touches = training.combinations.agg(F.sum("weight")).collect()[0][0]
-    sds = {"channel": 2.5} | dict.fromkeys(structure.rate, 1.0)
-    effects = [Effect(training.features.levels(n), sd, learns_spread=True) for n, sd in sds.items()]
     rate = (1 - _USUAL_ORGANIC_SHARE) * training.last_delays.count / touches
-    return Predictor.around(rate, link, 3.0, *effects)
+    return rate_predictor(rate, link, training.features, structure.rate)
 
 
 def _baseline_predictors(training: Training, conversions: int) -> dict[str, Predictor]:

@@ -20,11 +20,11 @@ from pmta_spark.likelihood.delays_seen import Delays, GammaPriorOnShape
 from pmta_spark.likelihood.layout import Design, Effect, Layout, Parameters, Predictor
 from pmta_spark.likelihood.survival import Causes, Converting, Exposure, Waiting
 from pmta_spark.models.base import Model, Weights
-from pmta_spark.models.delay_prior import delay_predictors
 from pmta_spark.models.effects import summarise_channels
-from pmta_spark.models.hazard_model import HazardModel, Structure, rate_predictor
+from pmta_spark.models.hazard_model import HazardModel, Structure, touch_rate_predictor
 from pmta_spark.models.hazard_rows import HazardRows
 from pmta_spark.models.prediction import predict_from_sums
+from pmta_spark.models.priors import delay_predictors
 from pmta_spark.models.training import Training, training_rows
 from pmta_spark.paths.features import Features
 from pmta_spark.paths.journeys import Journeys
@@ -60,7 +60,7 @@ class PmtaPaper(HazardModel):
                     packed(training.touches, fixed.waiting),
                     packed(training.conversions, fixed.converting),
                 ],
-                Layout({"rate": rate_predictor(training, structure, cls.rate_link)}),
+                Layout({"rate": touch_rate_predictor(training, structure, cls.rate_link)}),
                 settings.fit,
             )
             parameters = rates.parameters | delays.parameters

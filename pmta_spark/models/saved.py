@@ -1,14 +1,15 @@
 """`model.json`: a run's fitted models, and what it takes to score another log with them."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from pmta_spark.errors import PmtaError
 from pmta_spark.lake.location import Location
 from pmta_spark.lake.manifest import check_version
+from pmta_spark.models import registry
 from pmta_spark.models.base import Model
-from pmta_spark.models.registry import model_named
 from pmta_spark.paths.timeline import Timeline
 
 FORMAT_VERSION = 1
@@ -33,7 +34,9 @@ class SavedModels:
         return json.dumps(saved, ensure_ascii=False, allow_nan=False)
 
     @classmethod
-    def read(cls, location: Location) -> "SavedModels":
+    def read(
+        cls, location: Location, model_named: Callable[[str], type[Model]] = registry.model_named
+    ) -> "SavedModels":
         try:
             saved = json.loads(location.read_bytes())
             check_version(saved, FORMAT_VERSION, location)

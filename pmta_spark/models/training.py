@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from pmta_spark.cluster import cached
 from pmta_spark.fitting.folding import fold
-from pmta_spark.models.delay_prior import DelayStart
+from pmta_spark.models.priors import DelayStart
 from pmta_spark.models.sequence_sums import require_outcomes
 from pmta_spark.paths.features import Features, coarsened, learn_bins, learn_features
 from pmta_spark.paths.table import USER_STATE, Paths, sampled, user_state

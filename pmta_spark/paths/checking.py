@@ -19,7 +19,7 @@ from pmta_spark.paths.timeline import instant
 ACCOUNTING = ("problem", "file", "content", "time_text")
 """Columns that explain a row, and are not part of it."""
 
-_NO_ID = (
+_PLACEHOLDER_IDS = (
     *("", "00000000-0000-0000-0000-000000000000", "0" * 32, NOT_SET, "undefined", "-", "\\N"),
     *("null", "NULL", "Null", "None", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "<NA>"),
 )
@@ -41,11 +41,11 @@ def check_touches(
     for name in described_by:
         given = table.optional(name) if name in defaults else table.required(name)
         text = F.lit(defaults[name]) if given is None else _text(table, given)
-        columns[name] = _kind(text) if name == "kind" else F.coalesce(text, F.lit(NOT_SET))
+        columns[name] = _kind(text) if name == "kind" else _or_not_set(text)
     if table.is_text:
         undecoded = F.concat_ws("", *columns.values()).contains("\ufffd")
         checks.append((undecoded, problems.BAD_BYTES))
-    checks.append((columns[ids[0]].isNull(), problems.NO_USER))
+    checks.append((columns[ids[0]].isNull(), problems.NO_ID))
     return _checked(table, columns, checks, as_of)
 
 
@@ -138,7 +138,7 @@ def _ids(
     given |= {name: found for name in optional if (found := table.optional(name)) is not None}
     for name, column in given.items():
         text, kind = _text(table, column), table.type_of(column)
-        columns[name] = F.when(~text.isin(*_NO_ID), text)
+        columns[name] = F.when(~text.isin(*_PLACEHOLDER_IDS), text)
         if isinstance(kind, FractionalType) and not isinstance(kind, DecimalType):
             exact_below = 2**24 if isinstance(kind, FloatType) else 2**53
             checks.append((~F.isnan(column) & (F.abs(column) >= exact_below), problems.ROUNDED_ID))
@@ -152,17 +152,20 @@ def _ids(
 
 
 def _text(table: RawTable, column: Column) -> Column:
-    """Trimmed, and null if blank. 7.0 is 7, since pandas stores integers with gaps as floats."""
+    """Trimmed. 7.0 is 7, since pandas stores integers with gaps as floats."""
     kind = table.type_of(column)
     if isinstance(kind, BinaryType):
         column = F.hex(column)
     elif isinstance(kind, FractionalType):
         whole = F.when(column % 1 == 0, column.cast("decimal(38, 0)").cast("string"))
         column = F.when(~F.isnan(column), F.coalesce(whole, column.cast("string")))
-    text = F.trim(column.cast("string"))
-    return F.when(text != "", text)
+    return F.trim(column.cast("string"))
+
+
+def _or_not_set(text: Column) -> Column:
+    return F.when(text != "", text).otherwise(NOT_SET)
 
 
 def _kind(text: Column) -> Column:
     lower = F.lower(text)
-    return F.when(lower == "impression", "view").otherwise(F.coalesce(lower, F.lit(NOT_SET)))
+    return F.when(lower == "impression", "view").otherwise(_or_not_set(lower))

@@ -10,7 +10,7 @@ from pmta_spark.paths.clock import Clock
 from pmta_spark.paths.profile import Day
 
 # A silence in which this many conversions were due has odds of about one in a million.
-_IMPLAUSIBLY_MISSED = 14
+IMPLAUSIBLY_MISSED = 14
 # Nights are quiet, whatever the daily rate.
 _SHORTEST_SILENCE = timedelta(days=1)
 _EDGE = timedelta(days=7)
@@ -41,4 +41,4 @@ def _is_implausible(days: Sequence[Day], edge: datetime, silence: timedelta) -> 
     """Judge a silence by the rate of conversions in the week next to it."""
     nearby = sum(day.rows for day in days if abs(day.first - edge) <= _EDGE)
     span = min(max(days[-1].last - days[0].first, _SHORTEST_SILENCE), _EDGE)
-    return silence > _SHORTEST_SILENCE and (nearby - 1) * (silence / span) > _IMPLAUSIBLY_MISSED
+    return silence > _SHORTEST_SILENCE and (nearby - 1) * (silence / span) > IMPLAUSIBLY_MISSED

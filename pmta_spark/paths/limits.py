@@ -44,7 +44,8 @@ def require_few_levels(
     rows: DataFrame, key: str, names: Sequence[str], numeric: Sequence[str]
 ) -> None:
     """Counts only the columns whose first rows hardly repeat. Fitting counts the levels of all."""
-    first: pd.DataFrame = rows.select(key, *names).limit(_SCREENED_ROWS).toPandas()
+    rows = rows.where(F.col(key).isNotNull())
+    first: pd.DataFrame = rows.select(key, *names).coalesce(1).limit(_SCREENED_ROWS).toPandas()
     for name in names:
         if name != "channel" and len(first) and first[name].equals(first[key]):
             raise PmtaError(_is_an_id(name))

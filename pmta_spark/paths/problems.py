@@ -4,13 +4,17 @@ OUTCOMES = ("filtered", "duplicate", "set aside", "rejected")
 
 EXCLUDED = "filtered: by `where`"
 AFTER_AS_OF = "filtered: at or after as_of"
+PAST_WINDOW = "filtered: past the window after its click"
 SEARCH_AD = "filtered: a search ad, by channels.search_ads"
 LIGHT_USER = "filtered: its user has under cleaning.min_touches"
 RECONVERSION = "filtered: within cleaning.reconversion_days of the one before"
 
 REPEATED_ID = "duplicate: its conversion_id came earlier"
+REPEATED_CLICK = "duplicate: its click_id came earlier"
 
-NO_USER = "set aside: no user id"
+NO_CLICK = "set aside: it has no click"
+BEFORE_CLICK = "set aside: it comes before its click"
+NO_ID = "set aside: no id"
 HEAVY_USER = "set aside: its id is over max_events_per_day"
 REFUND = "set aside: a negative value, taken for a refund"
 

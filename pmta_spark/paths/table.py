@@ -15,7 +15,7 @@ from pmta_spark.paths.timeline import Timeline, instant
 
 USER_STATE = ("is_buyer", "is_new")
 
-_SAMPLE_ROWS = 250_000
+_SAMPLE_ROWS = 150_000
 _HASH_RANGE = 1_000_000_000
 
 

@@ -190,8 +190,17 @@ class EvaluationSettings(Section):
     delay_curves: bool = True
 
 
+class ForecastSettings(Section):
+    window_days: Days = 30
+
+
+class BacktestSettings(Section):
+    train_days: WholeDays = 21
+    test_days: WholeDays = 7
+
+
 class SimulationSettings(Section):
-    preset: Literal["demo", "paper"] = "demo"
+    preset: Literal["demo", "paper", "clicks"] = "demo"
     variant: str = "B"
     rows: PositiveInt | None = None
     seed: Annotated[int, Field(ge=0)] = 0
@@ -239,6 +248,8 @@ class Settings(Section):
     shapley: ShapleySettings = ShapleySettings()
     logistic_regression: LogisticSettings = LogisticSettings()
     evaluate: EvaluationSettings = EvaluationSettings()
+    forecast: ForecastSettings = ForecastSettings()
+    backtest: BacktestSettings = BacktestSettings()
     simulation: SimulationSettings = SimulationSettings()
     spark: dict[str, str | bool] = {}
 

@@ -31,6 +31,14 @@ class Level:
 
 
 @dataclass(frozen=True)
+class Repeats:
+    """A click's conversions are negative binomial, with `lift` times its trigger probability as mean."""
+
+    lift: float = 16
+    dispersion: float = 0.35
+
+
+@dataclass(frozen=True)
 class Campaign:
     channels: tuple[Channel, ...]
     user_features: dict[str, tuple[Level, ...]] = field(default_factory=dict)
@@ -62,10 +70,14 @@ class Campaign:
     """The factor on a touch that follows another channel's within a day."""
     targeted_touches: float = 0
     """Control touches shown, in the days before, to each user who is about to convert unprompted."""
+    repeats: Repeats | None = None
+    """If set, each user is one click, which may convert several times."""
     tick: Literal["second", "day"] = "second"
 
     def with_rows(self, rows: int) -> "Campaign":
         """The same campaign, with enough users for about this many exposures."""
+        if self.repeats is not None:
+            return replace(self, users=rows)
         spread = self.touch_spread_days / self.days
         share_before_the_end = 1 + spread * np.expm1(-1 / spread)
         users = rows / (self.touches_per_user * share_before_the_end)
@@ -153,4 +165,16 @@ def paper() -> Campaign:
     )
 
 
-PRESETS = {"demo": demo, "paper": paper}
+def clicks() -> Campaign:
+    """The demo's channels, with the paper's features, as clicks that convert late and repeatedly."""
+    return replace(
+        demo(),
+        user_features=paper().user_features,
+        users=2_000_000,
+        days=28,
+        delay_stretch=2,
+        repeats=Repeats(),
+    )
+
+
+PRESETS = {"demo": demo, "paper": paper, "clicks": clicks}

@@ -9,23 +9,26 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from pmta_spark.simulation.campaign import Campaign
-from pmta_spark.simulation.cohort import COHORT_USERS, Cohort
+from pmta_spark.simulation.click_cohort import ClickCohort
+from pmta_spark.simulation.cohort import Cohort
+from pmta_spark.simulation.drawing import COHORT_USERS, Drawing
 
 _COHORTS_PER_TASK = 4
 
 
 def simulate(spark: SparkSession, campaign: Campaign, seed: int) -> tuple[DataFrame, DataFrame]:
-    """Exposures, and conversions with their `true_channel`."""
+    """Exposures or clicks, and conversions with their `true_channel`."""
+    kind = Cohort if campaign.repeats is None else ClickCohort
     cohorts = ceil(campaign.users / COHORT_USERS)
     numbers = spark.range(cohorts, numPartitions=ceil(cohorts / _COHORTS_PER_TASK))
-    specimen = Cohort(replace(campaign, users=1), seed, 0)
+    specimen = kind(replace(campaign, users=1), seed, 0)
 
-    def draw(table: Callable[[Cohort], pa.Table]) -> DataFrame:
+    def draw(table: Callable[[Drawing], pa.Table]) -> DataFrame:
         def rows(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for batch in batches:
                 for number in batch["id"].to_pylist():
-                    yield from table(Cohort(campaign, seed, number)).to_batches()
+                    yield from table(kind(campaign, seed, number)).to_batches()
 
         return numbers.mapInArrow(rows, from_arrow_schema(table(specimen).schema))
 
-    return draw(Cohort.exposures), draw(Cohort.conversions)
+    return draw(Drawing.exposures), draw(Drawing.conversions)

@@ -58,6 +58,11 @@ def summary(intake: Intake) -> str:
     return f"{intake.table.name}: {'; '.join(parts)}"
 
 
+def nothing_usable(name: str, inputs: Sequence[Intake]) -> PmtaError:
+    counts = [f"{rows:,} {why}" for intake in inputs for why, rows in intake.problems.items()]
+    return PmtaError(f"The {name} have no usable row: {'; '.join(counts) or 'they are empty'}.")
+
+
 def too_many_rejected(intake: Intake, limit: float) -> str | None:
     """Says what is wrong, with examples, if the share of rejected rows is over the limit."""
     rejected = {p: n for p, n in intake.problems.most_common() if problems.outcome(p) == "rejected"}

@@ -3,12 +3,13 @@
 import pandas as pd
 
 from pmta_spark import session
+from pmta_spark.errors import PmtaError
 from pmta_spark.lake.manifest import fresh_name
 from pmta_spark.lake.runs import Results
 from pmta_spark.settings import Settings, load_settings
 from pmta_spark.simulation.truth import misallocated, shares_beside_truth
 from pmta_spark.stages.runner import WHOLE_RUN, execute, output_of
-from pmta_spark.stages.simulate import write_simulation
+from pmta_spark.stages.simulate import campaign_of, write_simulation
 
 _DEFAULTS = {"output": "pmta-demo", "models": ["pmta", "last_touch"]}
 
@@ -16,6 +17,10 @@ _DEFAULTS = {"output": "pmta-demo", "models": ["pmta", "last_touch"]}
 def run_demo(given: Settings) -> tuple[Results, pd.DataFrame, pd.Series]:
     """The run, each channel's share by the truth and by each model, and each model's error."""
     settings = load_settings(_DEFAULTS, given.explicit())
+    if campaign_of(settings).repeats is not None:
+        raise PmtaError(
+            "The demo is of attribution. For clicks, use pmta simulate and pmta forecast."
+        )
     folder = output_of(settings) / "simulated" / fresh_name()
     spark = session.start_session(settings.spark)
     logs = write_simulation(spark, settings, folder)

@@ -1,7 +1,7 @@
-"""Read one input, check its rows and count what becomes of each."""
+"""Read inputs, check their rows and count what becomes of each. Both jobs start here."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
@@ -11,13 +11,15 @@ from pyspark.sql import functions as F
 
 from pmta_spark.errors import PmtaError
 from pmta_spark.lake.reading import from_frame, read_input
-from pmta_spark.paths import problems
+from pmta_spark.paths import coverage, problems
 from pmta_spark.paths.checking import check_conversions, marked, usable
+from pmta_spark.paths.clock import Clock, coarsest
 from pmta_spark.paths.columns import RawTable
 from pmta_spark.paths.conversion_ids import require_order_ids, with_unique_ids
-from pmta_spark.paths.profile import Profile, profile
+from pmta_spark.paths.profile import Profile, heavy_ids, is_among, profile
 from pmta_spark.paths.settling import settled
-from pmta_spark.paths.timeline import instant
+from pmta_spark.paths.timeline import Timeline, instant
+from pmta_spark.settings import Settings
 from pmta_spark.stages.context import Workspace
 
 
@@ -52,6 +54,10 @@ class Intake:
 
     def recounted(self, current: DataFrame, zone: str) -> "Intake":
         return replace(self, current=current, profile=profile(current, zone))
+
+    def relabelled(self, current: DataFrame) -> "Intake":
+        """The same rows with the same problems, so there is nothing to count again."""
+        return replace(self, current=current)
 
     def before(self, as_of: datetime, zone: str) -> "Intake":
         """`as_of` can fall before the last row: it starts a tick, and conversions may end early."""
@@ -125,3 +131,39 @@ def take_in_conversions(
         require_order_ids(unique, key)
     notes = {"without_value": missing}
     return Intake(first.table, first.checked, current, summary, first.problems, notes)
+
+
+def without_heavy_users(
+    touches: Sequence[Intake], conversions: Intake, settings: Settings
+) -> tuple[list[Intake], Intake, frozenset[str]]:
+    """Their touches are set aside, and their conversions count as having no user."""
+    zone, limit = settings.timezone, settings.max_events_per_day
+    heavy = {
+        user
+        for intake in (*touches, conversions)
+        for user in heavy_ids(intake.rows, zone, "user_id", limit, intake.profile.suspects)
+    }
+    if heavy:
+        is_heavy = is_among("user_id", heavy)
+        touches = [intake.without(is_heavy, problems.HEAVY_USER, zone) for intake in touches]
+        nameless = F.when(~is_heavy, F.col("user_id"))
+        conversions = conversions.relabelled(conversions.current.withColumn("user_id", nameless))
+    return list(touches), conversions, frozenset(heavy)
+
+
+def timeline_of(
+    touches: Sequence[Intake], conversions: Intake | None, settings: Settings, lookback_days: float
+) -> Timeline:
+    """From the settings, and where they are silent from the data."""
+    touched = [day for intake in touches for day in intake.profile.days]
+    converted = conversions.profile.days if conversions else []
+    ticks = (intake.profile.tick for intake in (*touches, conversions) if intake)
+    clock = Clock(settings.tick or coarsest(*ticks), settings.timezone)
+    start, end = settings.moment(settings.observed_from), settings.moment(settings.as_of)
+    return Timeline(
+        clock,
+        clock.floor(end) if end else coverage.complete_until(touched, converted, clock),
+        clock.floor(start) if start else coverage.observed_from(touched, converted, clock),
+        lookback_days,
+        settings.max_touches,
+    )

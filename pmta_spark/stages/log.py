@@ -1,22 +1,27 @@
 """The attribution job's inputs, read and checked together, and the stretch of time they cover."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
-from pmta_spark.errors import PmtaError
-from pmta_spark.names import MAX_LEVELS
-from pmta_spark.paths import cleaning, coverage, limits, problems
+from pmta_spark.paths import cleaning, limits, problems
 from pmta_spark.paths.checking import check_touches
-from pmta_spark.paths.clock import Clock, coarsest
 from pmta_spark.paths.columns import RawTable
-from pmta_spark.paths.profile import heavy_ids, is_among
 from pmta_spark.paths.sessionize import CONTEXT_COLUMNS, sessionize
 from pmta_spark.paths.timeline import Timeline
+from pmta_spark.stages.accounting import nothing_usable
 from pmta_spark.stages.context import Workspace
-from pmta_spark.stages.intake import Intake, is_given, open_table, take_in, take_in_conversions
+from pmta_spark.stages.intake import (
+    Intake,
+    is_given,
+    open_table,
+    take_in,
+    take_in_conversions,
+    timeline_of,
+    without_heavy_users,
+)
 
 _KIND_OF_TABLE = {"exposures": "view", "views": "view", "clicks": "click"}
 
@@ -43,10 +48,7 @@ class Log:
     def timeline(self) -> Timeline:
         """Asked for only after the rows are accounted for, since their problems explain more."""
         if self.known_timeline is None or not any(i.profile.used for i in self.exposures):
-            counts = [f"{n:,} {why}" for i in self.exposures for why, n in i.problems.items()]
-            raise PmtaError(
-                f"The exposures have no usable row: {'; '.join(counts) or 'none at all'}."
-            )
+            raise nothing_usable("exposures", self.exposures)
         return self.known_timeline
 
     def paths(
@@ -87,52 +89,29 @@ def read_log(workspace: Workspace, tables: list[RawTable] | None = None) -> Log:
         defaults = {"kind": _KIND_OF_TABLE[table.name]}
         return check_touches(table, ["user_id"], described_by, defaults, as_of)
 
-    for table in raw_exposures:
-        check(table)  # A wrong column is reported before any pass over the data.
+    checked = [check(table) for table in raw_exposures]  # A wrong column is found before any pass.
     workspace.size_shuffles(0)
-    conversions = take_in_conversions(workspace, raw_conversions, "user_id", as_of, heavy)
-    exposures = [take_in(table, check, settings.timezone, heavy) for table in raw_exposures]
-    found = _without_heavy_users(Log(workspace, exposures, conversions))
-    if named or sum(intake.profile.used for intake in exposures) > MAX_LEVELS:
-        limits.require_few_levels(found.touches, "user_id", described_by, settings.features.numeric)
+    # The two small jobs spend their time on the driver, so they can share the big pass's.
+    with ThreadPoolExecutor() as threads:
+        conversions = threads.submit(
+            take_in_conversions, workspace, raw_conversions, "user_id", as_of, heavy
+        )
+        numeric = settings.features.numeric
+        screening = threads.submit(
+            limits.require_few_levels, checked[0], "user_id", described_by, numeric
+        )
+        exposures = [take_in(table, check, settings.timezone, heavy) for table in raw_exposures]
+    screening.result()
+    found = Log(workspace, *without_heavy_users(exposures, conversions.result(), settings))
     return _cleaned(_with_search_apart(_with_timeline(found)))
-
-
-def _without_heavy_users(found: Log) -> Log:
-    """Their touches are set aside, and their conversions count as having no user."""
-    settings = found.workspace.settings
-    zone, limit = settings.timezone, settings.max_events_per_day
-    confirm = partial(heavy_ids, zone=zone, key="user_id", limit=limit)
-    heavy = {user for i in found.inputs for user in confirm(i.rows, suspects=i.profile.suspects)}
-    if not heavy:
-        return found
-    is_heavy = is_among("user_id", heavy)
-    nameless = found.conversions.current.withColumn("user_id", F.when(~is_heavy, F.col("user_id")))
-    return Log(
-        found.workspace,
-        [intake.without(is_heavy, problems.HEAVY_USER, zone) for intake in found.exposures],
-        replace(found.conversions, current=nameless),
-        frozenset(heavy),
-    )
 
 
 def _with_timeline(found: Log) -> Log:
     settings = found.workspace.settings
-    touched = [day for intake in found.exposures for day in intake.profile.days]
-    if not touched:
+    if not any(intake.profile.used for intake in found.exposures):
         return found
-    converted = found.conversions.profile.days
-    tick = settings.tick or coarsest(*(intake.profile.tick for intake in found.inputs))
-    clock = Clock(tick, settings.timezone)
-    start, end = settings.moment(settings.observed_from), settings.moment(settings.as_of)
-    timeline = Timeline(
-        clock,
-        clock.floor(end) if end else coverage.complete_until(touched, converted, clock),
-        clock.floor(start) if start else coverage.observed_from(touched, converted, clock),
-        settings.lookback_days,
-        settings.max_touches,
-    )
-    *exposures, conversions = (intake.before(timeline.as_of, clock.zone) for intake in found.inputs)
+    timeline = timeline_of(found.exposures, found.conversions, settings, settings.lookback_days)
+    *exposures, conversions = (i.before(timeline.as_of, settings.timezone) for i in found.inputs)
     return replace(found, exposures=exposures, conversions=conversions, known_timeline=timeline)
 
 

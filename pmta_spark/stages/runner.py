@@ -68,7 +68,7 @@ def execute(
     to_run = [s for s in STAGES.values() if s.name in wanted or s.name in needed - earlier.keys()]
     given_model = None
     if SESSIONIZE in to_run or FIT in to_run:
-        settings, given_model = adopt_model(settings)
+        settings, given_model = adopt_model(settings, "attribution", model_named)
     for manifest in built_on:
         lineage.require_compatible(STAGES[manifest.stage], manifest, settings)
     settings = _with_suitable_models(settings, frames or {})
@@ -76,13 +76,20 @@ def execute(
     spark = session()
     with borrowed(spark, settings.timezone), ExitStack() as cleanup:
         context = Context(spark, settings, frames or {}, cleanup, output, given_model, earlier)
-        made = [_run_stage(context, run_id, stage) for stage in to_run]
+        made = [run_stage(context, run_id, stage) for stage in to_run]
 
     current = lineage.standing([*made, *earlier.values()], list(STAGES.values()))
-    publication = Attempt(
-        output, run_id, PUBLISH, list(current.values()), lineage.recorded(settings)
-    )
-    publication.manifest.details = {"job": "attribution", "whole": current.keys() >= set(WHOLE_RUN)}
+    is_whole = current.keys() >= set(WHOLE_RUN)
+    return publish(output, list(current.values()), settings, "attribution", is_whole)
+
+
+def publish(
+    output: Location, stages: list[Manifest], settings: Settings, job: str, is_whole: bool
+) -> Results:
+    """One small file makes all of a run's stages visible at once."""
+    run_id = stages[0].run_id
+    publication = Attempt(output, run_id, PUBLISH, stages, lineage.recorded(settings))
+    publication.manifest.details = {"job": job, "whole": is_whole}
     results = Results(output, publication.finish())
     log.info("published run %s in %s", run_id, output)
     return results
@@ -103,7 +110,7 @@ def _with_suitable_models(settings: Settings, frames: Mapping[str, DataFrame]) -
     return settings
 
 
-def _run_stage(context: Context, run_id: str, stage: Stage) -> Manifest:
+def run_stage(context: Context, run_id: str, stage: Stage) -> Manifest:
     parents = [context.done[name] for name in stage.parents]
     attempt = Attempt(
         context.output, run_id, stage.name, parents, lineage.recorded(context.settings)

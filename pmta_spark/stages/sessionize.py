@@ -4,6 +4,7 @@ from datetime import datetime, timezone
 
 from pyspark.sql import DataFrame
 
+from pmta_spark.cluster import configured
 from pmta_spark.lake.manifest import Attempt
 from pmta_spark.lake.reading import bad_files_explained
 from pmta_spark.paths.clock import Clock
@@ -15,6 +16,7 @@ from pmta_spark.stages.context import Context, Stage
 from pmta_spark.stages.intake import is_given, open_table, take_in
 from pmta_spark.stages.log import Log, read_log
 
+_SPLITS_PER_CORE = 8
 _PATHS_WRITER = {
     # One row group a partition, so that no reader is handed half of a user.
     "parquet.block.size": str(2**31 - 1),
@@ -43,7 +45,9 @@ def write_paths(attempt: Attempt, log: Log, suffix: str = "") -> tuple[Paths, Pa
 
 
 def _work(context: Context, attempt: Attempt) -> None:
-    with bad_files_explained():
+    # With a few large splits, cores idle while the last one is read.
+    small_splits = {"spark.sql.files.minPartitionNum": str(_SPLITS_PER_CORE * context.cores)}
+    with bad_files_explained(), configured(context.spark, small_splits):
         read = _read_path_table if is_given(context, "path_table") else _read_events
         timeline = read(context, attempt)
     attempt.manifest.as_of = timeline.as_of.isoformat()

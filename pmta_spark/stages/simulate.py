@@ -14,8 +14,6 @@ from pmta_spark.settings.loading import explain
 from pmta_spark.simulation.campaign import PRESETS, VARIANTS, Campaign
 from pmta_spark.simulation.logs import simulate
 
-_TABLES = ("exposures", "conversions")
-
 
 def campaign_of(settings: Settings) -> Campaign:
     chosen = settings.simulation
@@ -35,13 +33,15 @@ def campaign_of(settings: Settings) -> Campaign:
 def write_simulation(
     spark: SparkSession, settings: Settings, folder: Location
 ) -> dict[str, Location]:
-    locations = {name: folder / name for name in _TABLES}
+    campaign = campaign_of(settings)
+    names = "exposures" if campaign.repeats is None else "clicks", "conversions"
+    locations = {name: folder / name for name in names}
     for location in locations.values():
         if location.exists():
             raise PmtaError(
                 f"{location} exists, and nothing is overwritten. Choose another --output."
             )
-    tables = simulate(spark, campaign_of(settings), settings.simulation.seed)
+    tables = simulate(spark, campaign, settings.simulation.seed)
     with borrowed(spark, settings.timezone):
         for (name, location), table in zip(locations.items(), tables, strict=True):
             with step(f"simulate: {name}"):

@@ -1,4 +1,4 @@
-"""The predictors of a delay curve, started from observed delays.
+"""The predictors of a rate and of a delay curve, with priors centred on what the data suggest.
 
 Fixed starting points give NaN and false optima on real logs.
 """
@@ -11,7 +11,7 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from pmta_spark.likelihood.layout import Effect, Predictor
+from pmta_spark.likelihood.layout import Effect, Link, Predictor
 from pmta_spark.names import DAY_HOURS
 from pmta_spark.paths.features import Features
 
@@ -19,6 +19,7 @@ Family: TypeAlias = Literal["two_speeds", "weibull", "exponential"]
 
 _QUICK_HOURS = 1.0
 _USUAL_SHAPE = 0.8
+_SECOND_SPEED, _SECOND_SPEED_SHARE = 0.1, 0.05
 
 
 @dataclass(frozen=True)
@@ -36,14 +37,22 @@ class DelayStart:
         groups = delays.groupBy(F.least(hours, F.lit(_QUICK_HOURS))).agg(F.count("*"), F.avg(hours))
         _, counts, means = np.array(sorted(groups.collect()), float).T
         is_quick = means < _QUICK_HOURS
-        quick = counts[is_quick].sum()
-        median = means[np.searchsorted(np.cumsum(counts), quick / 2)] if quick else _QUICK_HOURS / 4
+        total, quick = int(counts.sum()), counts[is_quick].sum()
+        if not quick:  # A second speed is of use only where there are delays for it to explain.
+            return cls(total, means[-1], means[-1] * _SECOND_SPEED, _SECOND_SPEED_SHARE)
+        median = means[np.searchsorted(np.cumsum(counts), quick / 2)]
         return cls(
-            count=int(counts.sum()),
+            count=total,
             slow_hours=DAY_HOURS if is_quick.all() else means[-1],
             quick_hours=max(median, tick_hours / 4),
-            quick_share=(quick + 1) / (counts.sum() + 2),
+            quick_share=(quick + 1) / (total + 2),
         )
+
+
+def rate_predictor(start: float, link: Link, features: Features, names: Sequence[str]) -> Predictor:
+    sds = {"channel": 2.5} | dict.fromkeys(names, 1.0)
+    effects = [Effect(features.levels(name), sd, learns_spread=True) for name, sd in sds.items()]
+    return Predictor.around(start, link, 3.0, *effects)
 
 
 def delay_predictors(

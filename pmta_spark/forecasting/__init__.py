@@ -1,0 +1,1 @@
+"""Conversions per click: NBDFM, its competitors, and forecasts of what is still to come."""

@@ -1,0 +1,101 @@
+"""The forecast job's inputs, read, checked and joined."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pyspark.sql import functions as F
+
+from pmta_spark.errors import PmtaError
+from pmta_spark.names import NOT_SET
+from pmta_spark.paths import clicks, limits, problems
+from pmta_spark.paths.checking import check_touches, marked
+from pmta_spark.paths.clicks import ClickLog
+from pmta_spark.paths.columns import RawTable
+from pmta_spark.stages.context import Workspace
+from pmta_spark.stages.intake import (
+    Intake,
+    is_given,
+    open_table,
+    take_in,
+    take_in_conversions,
+    timeline_of,
+    without_heavy_users,
+)
+
+_NEEDS = ("click_id", "user_id", "timestamp", "channel")
+
+
+@dataclass(frozen=True)
+class ClickInputs:
+    intakes: list[Intake]
+    """The clicks', and then the conversions' if there are any."""
+    log: ClickLog | None
+    """None if no click is usable."""
+
+
+def read_clicks(
+    workspace: Workspace, needs_conversions: bool, model_columns: Sequence[str]
+) -> ClickInputs:
+    settings, zone = workspace.settings, workspace.settings.timezone
+    raw_clicks = open_table(workspace, "clicks", _NEEDS)
+    has_conversions = needs_conversions or is_given(workspace, "conversions")
+    raw_conversions = open_table(workspace, "conversions", _NEEDS) if has_conversions else None
+    key = _key(raw_clicks, raw_conversions)
+    named = [name for name in settings.features.named if name not in ("channel", "kind")]
+    limits.require_free_names("clicks", named)
+    has_kind = raw_clicks.origin("kind") is not None or "kind" in model_columns
+    described_by = ["channel", *["kind"] * has_kind, *named]
+    as_of = settings.moment(settings.as_of)
+    heavy = (key, settings.max_events_per_day) if key == "user_id" else None
+
+    workspace.size_shuffles(0)
+    ids, defaults = list(dict.fromkeys([key, "click_id"])), {"channel": NOT_SET, "kind": "click"}
+    seen = take_in(
+        raw_clicks, lambda t: check_touches(t, ids, described_by, defaults, as_of), zone, heavy
+    )
+    converted = None
+    if raw_conversions is not None:
+        converted = take_in_conversions(workspace, raw_conversions, key, as_of, heavy)
+    if heavy and converted:
+        (seen,), converted, _ = without_heavy_users([seen], converted, settings)
+    if not seen.profile.used:
+        return ClickInputs([seen, *filter(None, [converted])], None)
+    limits.require_few_levels(seen.rows, key, described_by, settings.features.numeric)
+
+    workspace.size_shuffles(seen.profile.used)
+    timeline = timeline_of([seen], converted, settings, settings.forecast.window_days)
+    seen = _with_unique_ids(seen, described_by, zone).before(timeline.as_of, zone)
+    if converted is None:
+        return ClickInputs([seen], ClickLog(seen.rows, None, timeline, described_by))
+    converted = converted.before(timeline.as_of, zone)
+    joined = workspace.cache(clicks.matched(converted.current, seen.rows, key, timeline))
+    converted = converted.recounted(joined, zone)
+    return ClickInputs(
+        [seen, converted], ClickLog(seen.rows, converted.rows, timeline, described_by)
+    )
+
+
+def _key(raw_clicks: RawTable, raw_conversions: RawTable | None) -> str:
+    tables = [raw_clicks, *filter(None, [raw_conversions])]
+    for key in ("click_id", "user_id"):
+        if all(table.origin(key) for table in tables):
+            return key
+    lacking = next(table for table in tables if table.origin("click_id") is None)
+    try:
+        lacking.required("click_id")
+    except PmtaError as error:
+        raise PmtaError(f"{error} Or give both tables a user_id.") from None
+    return "click_id"
+
+
+def _with_unique_ids(seen: Intake, described_by: list[str], zone: str) -> Intake:
+    if seen.table.origin("click_id") is None:
+        has_twins = clicks.may_repeat(seen.rows, "user_id", "timestamp")
+        return seen.relabelled(clicks.with_made_up_ids(seen.current, described_by, has_twins))
+    if "user_id" in seen.current.columns:
+        seen = seen.recounted(
+            marked(seen.current, F.col("click_id").isNull(), problems.NO_ID), zone
+        )
+    if clicks.may_repeat(seen.rows, "click_id"):
+        return seen.recounted(clicks.without_repeats(seen.current, described_by), zone)
+    return seen
