@@ -86,7 +86,8 @@ def criteo(spark, output: str, file: Path) -> pd.DataFrame:
         (total,) = results.to_pandas("forecast_total").itertuples()
         rows[cut] = {
             "Seen so far": total.observed,
-            "Forecast": f"{total.expected_total:.0f} ({total.total_low:.0f} to {total.total_high:.0f})",
+            "Forecast": f"{total.expected_total:.0f} "
+            f"({total.total_low:.0f} to {total.total_high:.0f})",
             "Final": (sales.click_timestamp < end).sum(),
         }
     return pd.DataFrame(rows).T.rename_axis("Cut")

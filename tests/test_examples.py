@@ -93,10 +93,10 @@ def test_snowplow(value_by_channel, tmp_path):
 
 def test_criteo_attribution(value_by_channel, tmp_path):
     rows = [
-        "timestamp uid campaign conversion conversion_timestamp conversion_id attribution click cost",
-        "0 20073966 22589171 0 -1 -1 0 0 1e-05",
-        "2 24607497 884761 1 1449193 3063962 0 0 1e-05",
-        "900 24607497 18975823 1 1449193 3063962 1 1 0.000183",
+        "timestamp uid campaign conversion conversion_timestamp conversion_id attribution click",
+        "0 20073966 22589171 0 -1 -1 0 0",
+        "2 24607497 884761 1 1449193 3063962 0 0",
+        "900 24607497 18975823 1 1449193 3063962 1 1",
     ]
     file = write(tmp_path / "criteo.tsv.gz", "\n".join(rows).replace(" ", "\t"))
     assert value_by_channel("criteo_attribution", exposures=file, conversions=file) == {

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from pmta_spark.settings import Settings
 
 app = typer.Typer(
-    help="Which ads caused your conversions, who will convert next, and how many conversions are still to come. Try: pmta demo",
+    help="Which ads caused your conversions, who will convert next, and how many "
+    "conversions are still to come. Try: pmta demo",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -1,4 +1,4 @@
-"""Add up one result per partition, through a tree of DataFrame steps, so that Connect can run it."""
+"""Add up one result per partition, through a tree of DataFrame steps, which Connect can run."""
 
 import pickle
 from collections.abc import Iterable, Sequence

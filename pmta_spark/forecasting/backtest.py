@@ -72,7 +72,7 @@ def rounds(
 
 
 def play(log: ClickLog, round_: Round, settings: "Settings") -> pd.DataFrame:
-    """A row per model: the test day's `clicks`, and its `actual`, `forecast` and `squared_error`."""
+    """A row per model: the test day's `clicks`, `actual`, `forecast` and `squared_error`."""
     models = {
         name: model.count_model(settings) for name, model in FORECASTERS.items()
     } | _COMPETITORS

@@ -95,7 +95,7 @@ def daily_sums(stored: DataFrame, log: ClickLog, model: Nbdfm) -> DataFrame:
 
 
 def totals(sums: DataFrame, keys: Sequence[str]) -> DataFrame:
-    """With an interval for the final count, which allows for chance and for the parameters' error."""
+    """With an interval for the final count, which allows for chance and the parameters' error."""
     shifts = [F.col(name) ** 2 for name in sums.columns if name.startswith("shift_")]
     mean_square = F.aggregate(F.array(*shifts), F.lit(0.0), lambda a, b: a + b) / len(shifts)
     kept = [*keys, "clicks", "observed", "expected_remaining"]

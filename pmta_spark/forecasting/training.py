@@ -133,7 +133,7 @@ def click_training(
         if delays.isEmpty():
             raise PmtaError(
                 f"No conversion before {as_of:%Y-%m-%d %H:%M} UTC belongs to a click to fit on. "
-                "Check that both tables use the same ids, and that forecast.window_days is long enough."
+                "Check that both tables use the same ids, and that the window is long enough."
             )
         named = [name for name in names if name not in ("channel", "kind")]
         bins = learn_bins(log.clicks, named, settings.features.numeric, settings.features.bins)

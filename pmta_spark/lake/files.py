@@ -81,7 +81,7 @@ def format_of(files: Files, setting: str | None) -> str:
     formats = {_format_of(file): file for file in examples.values()}
     if len(formats) > 1:
         raise PmtaError(
-            f"The files have different formats, such as {' and '.join(map(str, formats.values()))}. "
+            f"The files differ in format, as do {' and '.join(map(str, formats.values()))}. "
             "Choose one kind with a glob, such as 'folder/*.csv'."
         )
     return next(iter(formats))

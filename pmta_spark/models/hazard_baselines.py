@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class AdditiveHazard(HazardModel):
-    """Zhang, Wei and Ren: H(d) = β (1 − exp(−ω d)) by channel. β is the rate, and 1 / ω the scale."""
+    """Zhang, Wei and Ren: H(d) = β (1 − exp(−ω d)) by channel. The scale is 1 / ω."""
 
     name = "additive_hazard"
     touch_hazard = hazards.additive

@@ -32,7 +32,7 @@ def sum_over(paths: PathSource, summarise: Callable[[Iterable[Sequences]], Sum])
 
 @dataclass(frozen=True)
 class TouchCounts:
-    """By channel code. Code 0, which is for channels not seen, holds the number of paths instead."""
+    """By channel code. Code 0, which no touch in training has, holds the number of paths."""
 
     converting: Floats
     other: Floats
@@ -55,7 +55,7 @@ class TouchCounts:
         return cls(converting, other)
 
     def converting_share(self) -> Floats:
-        """The share of each channel's touches that lie on converting paths; at 0, of all touches."""
+        """The share of each channel's touches on converting paths; at code 0, of all touches."""
         converting, other = (
             np.r_[counts[1:].sum(), counts[1:]] for counts in (self.converting, self.other)
         )

@@ -48,7 +48,7 @@ def matched(conversions: DataFrame, clicks: DataFrame, key: str, timeline: Timel
     click = F.struct(
         seconds.alias("seconds"), "timestamp", "click_id", *(n for n in own if n != "click_id")
     )
-    # Joined this way round, the few conversions can be broadcast, and the clicks are never shuffled.
+    # This way round, the few conversions can be broadcast, and the clicks are never shuffled.
     relevant = clicks.join(conversions.select(key), key, "left_semi").select(
         key, click.alias("click")
     )
@@ -123,7 +123,7 @@ class ClickLog:
         )
 
     def counted(self, as_of: datetime) -> DataFrame:
-        """Clicks with the `hours` observed, the conversions `observed` by then, and the `final` count."""
+        """Clicks with the `hours` observed, and their count `observed` by then and `final`."""
         if self.conversions is None:
             return self.clicks.withColumns(
                 {"hours": F.lit(0.0), "observed": F.lit(0), "final": F.lit(0)}
@@ -136,7 +136,7 @@ class ClickLog:
         return clicks.withColumn("hours", self._observed_hours(as_of))
 
     def delays(self, as_of: datetime) -> DataFrame:
-        """Conversions seen by then: their click's columns and `hours`, `delay_hours` and `is_first`."""
+        """Conversions seen by then: the click's columns and `hours`, `delay_hours`, `is_first`."""
         assert self.conversions is not None
         seen = self.conversions.where(F.col("timestamp") < instant(as_of)).select(
             "click.*", "delay_hours"

@@ -59,7 +59,7 @@ def of_events(
 def _whole_users(
     batches: list[pa.RecordBatch], lookback_seconds: float, max_touches: int
 ) -> Sequences:
-    """A converting path is its touches at risk. An open one is cut at the same distance from its end."""
+    """Each path is cut to the lookback before its end: its conversion, or its last touch."""
     (events,) = pa.Table.from_batches(batches).combine_chunks().to_batches()
     position, seconds = numbers(events["position"]), numbers(events["seconds"])
     if not ((position == 1) | (np.diff(position, prepend=0) == 1)).all():

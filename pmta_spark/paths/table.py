@@ -73,7 +73,7 @@ class Paths(PathSource):
 
     @cached_property
     def sample(self) -> DataFrame:
-        """Every converting path, and enough of the others to recalibrate on, with their `weight`."""
+        """Every converting path, and enough others to recalibrate on, with their `weight`."""
         return sampled(self.events, min(_SAMPLE_ROWS / (self.stored_rows or 1), 1)).persist()
 
     def as_it_was(self, moment: datetime) -> "Paths":

@@ -32,7 +32,7 @@ class Level:
 
 @dataclass(frozen=True)
 class Repeats:
-    """A click's conversions are negative binomial, with `lift` times its trigger probability as mean."""
+    """A click's conversions are negative binomial, with mean `lift` × its trigger probability."""
 
     lift: float = 16
     dispersion: float = 0.35
@@ -69,7 +69,7 @@ class Campaign:
     synergy: float = 1
     """The factor on a touch that follows another channel's within a day."""
     targeted_touches: float = 0
-    """Control touches shown, in the days before, to each user who is about to convert unprompted."""
+    """Control touches shown to each user who is about to convert unprompted."""
     repeats: Repeats | None = None
     """If set, each user is one click, which may convert several times."""
     tick: Literal["second", "day"] = "second"
@@ -166,7 +166,7 @@ def paper() -> Campaign:
 
 
 def clicks() -> Campaign:
-    """The demo's channels, with the paper's features, as clicks that convert late and repeatedly."""
+    """The demo's channels, with the paper's features, as clicks that convert repeatedly."""
     return replace(
         demo(),
         user_features=paper().user_features,

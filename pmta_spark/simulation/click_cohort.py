@@ -8,7 +8,7 @@ from pmta_spark.simulation.drawing import Drawing, Events
 
 
 class ClickCohort(Drawing):
-    """Each of the campaign's users clicks once, and the count of conversions is negative binomial."""
+    """Each user clicks once, and the count of conversions is negative binomial."""
 
     key = "click_id"
 
