@@ -31,7 +31,10 @@ EVERY_MODEL = {"models": list(MODELS), "channels": {"direct": "Direct", "search"
 def markdown(table: pd.DataFrame) -> str:
     rows = [[table.index.name or "", *table.columns], ["---"] * (table.shape[1] + 1)]
     rows += [
-        [index, *row] for index, row in zip(table.index, table.fillna("").to_numpy(), strict=True)
+        [index, *row]
+        for index, row in zip(
+            table.index, table.astype(object).where(table.notna(), "").to_numpy(), strict=True
+        )
     ]
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)
 
@@ -51,6 +54,7 @@ def credit_errors(spark, variant: str, seed: int, settings: dict) -> Iterator[di
             spark, *tables, output=output, settings=settings, stages=["attribute"]
         )
         shares = shares_beside_truth(tables[1], results.to_pandas("channel_credit"))
+    print(variant, seed, file=sys.stderr)
     of_ads = shares.drop(BASELINE, errors="ignore")
     errors = {"all": misallocated(shares), "ads": misallocated(of_ads / of_ads.sum())}
     figures = pd.DataFrame(errors | {"control": shares.loc[CONTROL]}).dropna()
@@ -86,7 +90,7 @@ def models_for(variant: str, seed: int) -> dict:
 
 
 def main() -> None:
-    spark = pmta_spark.start_session()
+    spark = pmta_spark.start_session({"spark.driver.memory": "4g"})
     errors = pd.DataFrame(
         row
         for variant in VARIANTS

@@ -19,8 +19,8 @@ SEED = 21
 WINDOW = timedelta(days=30)
 DELAYS = {
     "Weibull": {},
-    "two speeds": {"quick_share": 0.4, "delay_stretch": 4},
-    "log-normal": {"delay_curve": "lognormal", "delay_stretch": 1.7},
+    "two speeds": {"quick_share": 0.4, "delay_stretch": 7},
+    "log-normal": {"delay_curve": "lognormal", "delay_stretch": 2.3},
 }
 CRITEO_CLICKS_END = pd.Timestamp("2020-10-16")
 CRITEO_CUTS = ("2020-10-05", "2020-10-10", "2020-10-16", "2020-10-23", "2020-10-30")
@@ -94,7 +94,7 @@ def criteo(spark, output: str, file: Path) -> pd.DataFrame:
 
 
 def main() -> None:
-    spark = pmta_spark.start_session()
+    spark = pmta_spark.start_session({"spark.driver.memory": "4g"})
     with tempfile.TemporaryDirectory() as output:
         if len(sys.argv) > 1:
             real = Path(sys.argv[1])

@@ -11,3 +11,6 @@ MICROSECONDS = 1_000_000
 
 MAX_LEVELS = 200_000
 """Distinct values of the channel and all features together. Their parameters live on the driver."""
+
+EARLIEST_YEAR = 1980
+"""An earlier time is a placeholder or a slip, not an event."""

@@ -122,11 +122,23 @@ def test_a_saved_model_scores_fresh_clicks(pmta, forecast, tmp_path):
     assert expected["slow"] == pytest.approx(0.6 * (1 - np.exp(-(2.4**1.2))), rel=0.05)
     assert 0.15 < expected["unseen"] < 0.6
 
+    (tmp_path / "bids.csv").write_text("click_id,timestamp\n1,2025-07-01\n")
+    flags = (
+        "--clicks",
+        tmp_path / "bids.csv",
+        "--model",
+        forecast.output,
+        "--output",
+        tmp_path / "o",
+    )
+    assert "no 'channel' column" in pmta("forecast", *flags)[2]
+
 
 def scored(spark, forecast, tmp_path, key, clicks, conversions):
     tables = (
         spark.createDataFrame(
-            [(name, at(hours)) for name, hours in rows], f"{key} string, timestamp timestamp"
+            [(name, at(hours), "slow") for name, hours in rows],
+            f"{key} string, timestamp timestamp, channel string",
         )
         for rows in (clicks, conversions)
     )

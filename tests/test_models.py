@@ -307,3 +307,37 @@ def test_search_ads_as_conversions_change_the_fit_but_no_total(
     ]
     assert events[1] < 1.5 * events[0] < 0
     assert stored_paths(spark, converted).events.where("conversion_id = 'search'").isEmpty()
+
+
+def test_a_path_table_counts_each_row_as_its_paths(spark, tmp_path):
+    rows = [("a", 1000, 9000), ("b", 100, 9900), ("c", 0, 90_000), ("a > b", 500, 4500)]
+    settings = {
+        "models": ["logistic_regression", "shapley"],
+        "logistic_regression.channel_share": 1,
+    }
+    first, second = (
+        pmta_spark.run(
+            spark,
+            path_table=spark.createDataFrame(
+                [(path.replace(" ", space), *totals) for path, *totals in rows]
+                + [(f"c{space}>c", 0, 2)],
+                ["path", "conversions", "non_converters"],
+            ),
+            output=tmp_path,
+            settings=settings,
+        )
+        for space in ("", "  ")
+    )
+    model = "logistic_regression"
+    assert credit_of(first, model) == pytest.approx(credit_of(second, model))
+    assert saved_models(first).models["shapley"].features.columns["channel"].levels == [
+        "c",
+        "a",
+        "b",
+    ]
+
+
+def test_paths_from_before_conversions_were_logged_are_not_non_converters(spark):
+    touches = [("early", 1, "a"), ("buyer", 100, "a"), ("other", 100, "a")]
+    with paths_of(spark, touches, [("buyer", 101)], observed_from=50) as paths:
+        assert MODELS["simple_probability"].fit(paths, load_settings()).chances[1] == 0.5

@@ -169,6 +169,9 @@ def test_a_filter_compares_text_as_numbers(read, tmp_path):
         ("log.csv", lines(), {"columns": {"channel": "upper("}}, "exposures.columns.channel"),
         ("log.csv", "user_id,timestamp,channel,Channel\n", {}, "2 columns of that name"),
         ("log.csv", "\n", {}, "empty"),
+        ("log.csv", lines(ROWS), {}, "needs a header"),
+        ("log.csv", lines(), {"time_format": "YYYY-MM-DD"}, "must be a Spark pattern"),
+        ("log.json", '{\n "a": 1\n}\n{\n "a": 2\n}\n', {}, "each on one line"),
         ("log.xlsx", "PK", {}, "Save the sheet as CSV"),
         ("log.parquet", "PAR1 cut short", {}, "damaged"),
         ("log.csv.gz", "not gzip", {}, "cannot be read"),
@@ -180,3 +183,22 @@ def test_a_bad_input_is_explained(read, tmp_path, name, content, source, message
         (tmp_path / name).write_text(content)
     with pytest.raises(PmtaError, match=message):
         read(tmp_path / name, **source)
+
+
+def test_parquet_files_with_different_columns_are_all_read(read, tmp_path):
+    pd.DataFrame(ROWS[:1], columns=HEADER).drop(columns="channel").to_parquet(
+        tmp_path / "a.parquet"
+    )
+    pd.DataFrame(ROWS[1:], columns=HEADER).to_parquet(tmp_path / "b.parquet")
+    assert read(tmp_path) == [[*ROWS[0][:2], "(not set)"], *ROWS[1:]]
+
+
+def test_a_delta_tables_files_are_not_read_as_they_lie(read, tmp_path):
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(PmtaError, match="is a delta table"):
+        read(tmp_path / "date=2025-*")
+
+
+def test_arithmetic_is_not_taken_for_a_column_name(read, tmp_path):
+    (tmp_path / "log.csv").write_text(lines([HEADER, ["7", ROWS[0][1], "a"]]))
+    assert read(tmp_path / "log.csv", columns={"user_id": "-user_id"})[0][0] == "-7"

@@ -4,6 +4,7 @@ import pytest
 
 from pmta_spark.errors import PmtaError
 from pmta_spark.settings.loading import load_settings, parse_assignment, read_config
+from pmta_spark.stages.lineage import recorded
 
 
 def from_flags(*assignments):
@@ -20,6 +21,9 @@ def from_flags(*assignments):
         ("lookback_days=-1", "lookback_days"),
         ("run_id=../elsewhere", "run_id"),
         ("lookback_days", "key=value"),
+        ("conversions.columns.vaule=revenue", "Did you mean 'value'"),
+        ("to=2025-06-31", "Setting to"),
+        ("from=202506", "whole date"),
     ],
 )
 def test_a_bad_setting_is_named(assignment, message):
@@ -35,12 +39,14 @@ def test_later_layers_win_key_by_key():
 def test_values_may_be_typed_as_people_type_them():
     settings = from_flags(
         "horizon_days=7",
+        "exposures.separator=|",
         "features.rate=site,form",
         "exposures.columns.channel='Search'",
         "spark.spark.sql.shuffle.partitions=8",
     )
     assert (settings.horizon_days, settings.features.rate) == ([7], ["site", "form"])
     assert settings.exposures.columns == {"channel": "'Search'"}
+    assert settings.exposures.separator == "|"
     assert settings.spark == {"spark.sql.shuffle.partitions": "8"}
 
 
@@ -54,3 +60,20 @@ def test_a_broken_file_is_named(tmp_path):
     (tmp_path / "bad.yaml").write_text("fit: [")
     with pytest.raises(PmtaError, match=r"bad\.yaml is not valid YAML"):
         read_config(str(tmp_path / "bad.yaml"))
+
+
+def test_a_manifest_records_no_credentials():
+    paths = {
+        "exposures": {
+            "path": "s3a://id:hunter2@bucket/x",
+            "options": {"PWD": "hunter2", "user": "me"},
+        },
+        "views": "jdbc:databricks://host;UID=token;PWD=hunter2",
+        "clicks": "jdbc:oracle:thin:me/hunter2@db",
+    }
+    kept = recorded(load_settings(paths))
+    assert "hunter2" not in str(kept)
+    assert (kept["exposures"]["path"], kept["exposures"]["options"]) == (
+        "s3a://bucket/x",
+        {"user": "me"},
+    )

@@ -73,7 +73,7 @@ def run(settings: "Settings") -> None:
 
 
 @app.command()
-@with_settings(*_JOB_FLAGS)
+@with_settings(*(flag for flag in _JOB_FLAGS if flag != "path-table"))
 def check(settings: "Settings") -> None:
     """Take a quick look at the inputs before a long run. It writes nothing."""
     from pmta_spark.session import start_session

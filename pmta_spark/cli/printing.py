@@ -123,7 +123,8 @@ def print_backtest(results: Results) -> None:
 def _print_next_steps(results: Results) -> None:
     tables = [name for stage in results.stages.values() for name in stage.tables]
     print(f"\nRun {results.run_id} has these tables: {', '.join(tables)}.")
-    print(f"To see one: pmta show {tables[-1]} --output {shlex.quote(str(results.output))}")
+    where = f"--output {shlex.quote(str(results.output))} --run-id {results.run_id}"
+    print(f"To see one: pmta show {tables[-1]} {where}")
 
 
 def _cell(value: Any) -> Text:

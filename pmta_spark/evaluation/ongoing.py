@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from pmta_spark.evaluation.outcomes import logit_of, next_conversions, tally
-from pmta_spark.likelihood.calibration import Recalibration
+from pmta_spark.likelihood.calibration import LOGIT_LIMIT, Recalibration
 from pmta_spark.models.base import PredictingModel
 from pmta_spark.paths.table import Paths
 
@@ -52,9 +52,13 @@ def recalibrations(
 def with_ongoing(predictions: DataFrame, by_horizon: dict[int, Recalibration]) -> DataFrame:
     """Adds `probability_ongoing`, which is null where a horizon has no recalibration."""
     logit = logit_of(F.col("probability"))
+
+    def chance(line: Recalibration) -> Column:
+        corrected = F.when(logit > -LOGIT_LIMIT, line.intercept + line.slope * logit)
+        return 1 / (1 + F.exp(-corrected.otherwise(line.of_zero)))
+
     choices = [
-        F.when(F.col("horizon_days") == days, 1 / (1 + F.exp(-line.intercept - line.slope * logit)))
-        for days, line in by_horizon.items()
+        F.when(F.col("horizon_days") == days, chance(line)) for days, line in by_horizon.items()
     ]
     return predictions.withColumn(
         "probability_ongoing", F.coalesce(*choices, F.lit(None).cast("double"))

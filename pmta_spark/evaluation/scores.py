@@ -39,8 +39,7 @@ def fold_scores(groups: pd.DataFrame, top_n: Sequence[int]) -> Iterator[dict[str
         logits, converted, users = own[_COLUMNS].to_numpy().T
         scores = {
             "auc": auc(own),
-            "log_loss": log_loss(line.intercept + line.slope * logits, converted, users)
-            / users.sum(),
+            "log_loss": log_loss(line(logits), converted, users) / users.sum(),
             "calibration": calibration(own),
             "f1": f1_of_top(own, converted.sum()),
             **{f"f1_top_{top}": f1_of_top(own, top) for top in top_n},

@@ -54,7 +54,7 @@ def rounds(
     closed = days.days_before(days.floor(timeline.as_of), ceil(timeline.lookback_days))
     end, start = (
         min(closed, days.end_of_tick(last_click)),
-        days.floor(timeline.observed_from or first_click),
+        days.floor(first_click),
     )
     planned = [
         Round(*(days.days_before(end, back + offset) for offset in (plan.train_days + 1, 1, 0)))

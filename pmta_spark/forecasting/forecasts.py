@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
-from scipy.stats import nbinom
+from scipy.stats import nbinom, norm
 
 from pmta_spark.arrays import Floats
 from pmta_spark.batches import map_pieces, numbers
@@ -19,6 +19,7 @@ from pmta_spark.paths.clicks import ClickLog
 from pmta_spark.paths.features import Bins, coarsened
 
 COVERAGE = 0.9
+_NEGLIGIBLE = 1e-9
 
 
 def forecasts(log: ClickLog, model: Nbdfm) -> DataFrame:
@@ -96,16 +97,14 @@ def daily_sums(stored: DataFrame, log: ClickLog, model: Nbdfm) -> DataFrame:
 
 def totals(sums: DataFrame, keys: Sequence[str]) -> DataFrame:
     """With an interval for the final count, which allows for chance and the parameters' error."""
-    shifts = [F.col(name) ** 2 for name in sums.columns if name.startswith("shift_")]
-    mean_square = F.aggregate(F.array(*shifts), F.lit(0.0), lambda a, b: a + b) / len(shifts)
+    shifts = [name for name in sums.columns if name.startswith("shift_")]
     kept = [*keys, "clicks", "observed", "expected_remaining"]
-    groups = _summed(sums, keys).select(
-        *kept, (F.col("variance_sum") + mean_square).alias("variance")
-    )
+    groups = _summed(sums, keys)
 
     def with_interval(rows: pa.RecordBatch) -> pa.RecordBatch:
         observed, remaining = numbers(rows["observed"]), numbers(rows["expected_remaining"])
-        low, high = observed + interval(remaining, numbers(rows["variance"]))
+        drawn = remaining + np.array([numbers(rows[name]) for name in shifts])
+        low, high = observed + interval(remaining, numbers(rows["variance_sum"]), drawn)
         return _with_columns(
             rows, kept, expected_total=observed + remaining, total_low=low, total_high=high
         )
@@ -116,12 +115,19 @@ def totals(sums: DataFrame, keys: Sequence[str]) -> DataFrame:
     return map_pieces(groups, with_interval, schema)
 
 
-def interval(mean: Floats, variance: Floats) -> Floats:
-    """The central `COVERAGE` of a negative binomial with this mean and variance: 2 × rows."""
-    mean = np.maximum(mean, 1e-9)
-    success = mean / np.maximum(variance, mean * 1.0001)
+def interval(mean: Floats, variance: Floats, drawn_means: Floats) -> Floats:
+    """The central `COVERAGE` of a count: 2 × rows.
+
+    Chance makes it negative binomial with this mean and variance, and the parameters' error makes
+    its mean log-normal. On each side, the two margins add in quadrature.
+    """
     tails = np.array([[1 - COVERAGE], [1 + COVERAGE]]) / 2
-    return nbinom.ppf(tails, mean * success / (1 - success), success)
+    positive = np.maximum(mean, _NEGLIGIBLE)
+    success = positive / np.maximum(variance, positive * 1.0001)
+    by_chance = nbinom.ppf(tails, positive * success / (1 - success), success) - mean
+    spread = np.sqrt(np.mean(np.log(np.maximum(drawn_means, _NEGLIGIBLE) / positive) ** 2, axis=0))
+    by_error = mean * np.expm1(norm.ppf(tails) * spread)
+    return np.maximum(mean + np.sign(tails - 0.5) * np.hypot(by_chance, by_error), 0)
 
 
 def _summed(rows: DataFrame, keys: Sequence[str]) -> DataFrame:

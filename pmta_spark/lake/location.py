@@ -12,8 +12,9 @@ from pmta_spark.errors import PmtaError
 
 _SCHEMES = ("file", "s3", "s3a", "gs", "abfs", "abfss", "hdfs")
 _URI = re.compile(r"(?P<scheme>[a-z][a-z0-9+]+):(//(?P<authority>[^/]*))?(?P<path>/.*)?", re.DOTALL)
+SECRET_NAME = r"(?i:\w*(?:pwd|password|secret|token|credentials?|key|sig))"
 _CREDENTIALS = re.compile(
-    r"(?<=://)[^/@\s]*:[^@\s]*@|(?<=[?&;])(sig|password|token)=[^&;\s]*", re.I
+    rf"(?<=://)[^/@\s]*:[^@\s]*@|(?<=:thin:)[^@\s]*|(?<=[?&;]){SECRET_NAME}=[^&;\s]*"
 )
 
 

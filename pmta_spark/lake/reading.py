@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pyarrow.parquet as pq
 from py4j.protocol import Py4JJavaError
+from pyarrow import fs
 from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import functions as F
@@ -21,10 +22,12 @@ from pmta_spark.paths.columns import CONTENT, FAULT, FILE, RawTable, quoted
 from pmta_spark.settings import Input
 
 _TABLE_NAME = re.compile(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`)){0,2}")
+_VERSION_LOGS = {"_delta_log": "delta", ".hoodie": "hudi", "metadata/version-hint.text": "iceberg"}
 _BROKEN = "_pmta_broken"
 _SIGNS_OF_A_BAD_FILE = re.compile(
     "FAILED_READ_FILE|CANNOT_READ_FILE|Could not read footer|Malformed ORC|EOFException|"
-    "DATA_SOURCE_NOT_FOUND|cannot be converted|PARQUET_TYPE|directory structures|native zStandard"
+    "CANNOT_MERGE|DATA_SOURCE_NOT_FOUND|"
+    "cannot be converted|PARQUET_TYPE|directory structures|native zStandard"
 )
 
 
@@ -37,9 +40,7 @@ def read_input(spark: SparkSession, table: str, source: Input, needs: Collection
         return from_frame(table, source, reader.format(source.format).load(source.path))
 
     given = Location.of(source.path)
-    if given.info().size is None and (given / "_delta_log").exists():
-        # Its folder also holds the files of earlier versions.
-        return from_frame(table, source, reader.format("delta").load(given.uri))
+    _refuse_versioned(given, table)
     files = find_files(given)
     if files is None:
         if _TABLE_NAME.fullmatch(source.path) and _is_table(spark, source.path):
@@ -58,6 +59,8 @@ def read_input(spark: SparkSession, table: str, source: Input, needs: Collection
         return read_delimited(reader, files.locations, table, source, wanted)
     if format == "json":
         return _read_json(reader, files.locations, table, source)
+    # Otherwise one file's columns would stand for all.
+    reader = reader.options(**{"mergeSchema": True} | source.options)
     rows = reader.format(format).load([file.literal_glob for file in files.locations])
     times = _nanosecond_times(rows, files.locations[0]) if format == "parquet" else {}
     return _traced(
@@ -84,6 +87,18 @@ def bad_files_explained() -> Iterator[None]:
         raise PmtaError(f"An input is damaged, or is not in the format expected: {cause}") from None
 
 
+def _refuse_versioned(given: Location, table: str) -> None:
+    """Such a table's folder also holds the files of its earlier versions."""
+    root = Location(given.root, re.split(r"/[^/]*[=*?\[{]", given.path)[0])
+    if root.info().type == fs.FileType.Directory:
+        for log, format in _VERSION_LOGS.items():
+            if (root / log).exists():
+                raise PmtaError(
+                    f"{root} is a {format} table, so its files cannot be read as they lie. Give that "
+                    f"folder with {table}.format={format}, and choose rows with {table}.where."
+                )
+
+
 def _is_table(spark: SparkSession, name: str) -> bool:
     try:
         return spark.catalog.tableExists(name)
@@ -106,6 +121,12 @@ def _read_json(
 ) -> RawTable:
     start = decode_start(files[0], table, source.encoding).lstrip()
     is_document = start.startswith("[") or start.partition("\n")[0].strip() == "{"
+    if is_document and re.search(
+        r"^[]}]\s*\n[\[{]", start, re.MULTILINE
+    ):  # Spark would read the first only.
+        raise PmtaError(
+            f"{files[0]} has indented objects. Put each on one line, as `jq -c .` does."
+        )
     rows = reader.json(
         [file.literal_glob for file in files],
         primitivesAsString=True,  # Inferred numbers would round long ids.

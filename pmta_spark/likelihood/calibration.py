@@ -16,11 +16,19 @@ LOGIT_LIMIT = 16.0
 class Recalibration:
     intercept: float
     slope: float
+    of_zero: float
+    """The logit for a probability of 0, which some models give buyers. It would bend the line."""
+
+    def __call__(self, logits: Floats) -> Floats:
+        return np.where(logits > -LOGIT_LIMIT, self.intercept + self.slope * logits, self.of_zero)
 
     @classmethod
     def fit(cls, logits: Floats, converted: Floats, users: Floats) -> "Recalibration":
-        """From groups of users. Some must have converted, and some not."""
-        centre = np.average(logits, weights=users)
+        """From groups of users."""
+        is_zero = logits <= -LOGIT_LIMIT
+        of_zero = _smoothed_logit(converted[is_zero], users[is_zero], converted.sum() / users.sum())
+        logits, converted, users = logits[~is_zero], converted[~is_zero], users[~is_zero]
+        centre = logits @ users / max(users.sum(), 1)
 
         def loss(line: Floats) -> tuple[float, Floats]:
             eta = line[0] + line[1] * (logits - centre)
@@ -29,14 +37,19 @@ class Recalibration:
             gradient = np.array([excess.sum(), excess @ (logits - centre) + line[1] - 1])
             return log_loss(eta, converted, users) + (line[1] - 1) ** 2 / 2, gradient
 
-        start = [logit(converted.sum() / users.sum()), 0]
+        start = [_smoothed_logit(converted, users, 0.5), 0]
         # A negative slope would turn the ranking upside down.
         level, slope = minimize(
             loss, start, jac=True, bounds=[(None, None), (0, None)], tol=1e-13
         ).x
-        return cls(float(level - slope * centre), float(slope))
+        return cls(float(level - slope * centre), float(slope), of_zero)
 
 
 def log_loss(logits: Floats, converted: Floats, users: Floats) -> float:
     """The total over groups of users."""
     return float(np.sum(users * np.logaddexp(0, logits) - converted * logits))
+
+
+def _smoothed_logit(converted: Floats, users: Floats, usual_rate: float) -> float:
+    """As if half a conversion more had been seen, at the usual rate."""
+    return float(logit((converted.sum() + 0.5) / (users.sum() + 0.5 / usual_rate)))

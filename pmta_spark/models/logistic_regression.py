@@ -106,13 +106,16 @@ class _Bagging:
         columns = np.r_[self.channels.encode(batch.channel), np.zeros_like(paths)]
         entries = np.where(columns == 0, _INTERCEPT_UNIT, 1.0), (rows, columns)
         counts = sparse.csr_array(entries, shape=(len(paths), self.channels.size))
+        # A row that stands for many paths cannot be left to chance, so every bag gets its share.
+        many = batch.conversions + batch.non_converters
         kept_share = np.where(batch.conversions > 0, 1, self.thinning)
-        weight = (batch.conversions + batch.non_converters) / kept_share
+        chance = np.where(many > 1, 1, self.path_share * kept_share)
+        scale = self.path_share / chance
         bags = []
         for number, has_channel in enumerate(self.has_channel):
-            chosen = np.flatnonzero(_uniform(batch.draw, number) < self.path_share * kept_share)
+            chosen = np.flatnonzero(_uniform(batch.draw, number) < chance)
             own = sparse.csr_array(counts[chosen] @ sparse.diags(has_channel.astype(float)))
-            bags.append(Bag(own, batch.conversions[chosen], weight[chosen]))
+            bags.append(Bag(own, (batch.conversions * scale)[chosen], (many * scale)[chosen]))
         return BaggedLogistic(tuple(bags))
 
 

@@ -48,6 +48,14 @@ class SavedModels:
                 "output folder."
             ) from None
 
+    @property
+    def columns(self) -> list[str]:
+        """Those that the models read."""
+        coded = (getattr(model, "features", None) for model in self.models.values())
+        return list(
+            dict.fromkeys(name for features in coded if features for name in features.columns)
+        )
+
     def chosen(self, names: list[str]) -> list[Model]:
         for name in names:
             if name not in self.models:

@@ -6,12 +6,14 @@ A checked table keeps every row. `problem` is null on the usable ones.
 from collections.abc import Sequence
 from datetime import datetime, timedelta, timezone
 
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import BinaryType, DecimalType, FloatType, FractionalType, StringType
 
 from pmta_spark.errors import PmtaError
-from pmta_spark.names import NOT_SET
+from pmta_spark.names import EARLIEST_YEAR, NOT_SET
 from pmta_spark.paths import amounts, problems, times
 from pmta_spark.paths.columns import CONTENT, FAULT, FILE, RawTable
 from pmta_spark.paths.timeline import instant
@@ -23,7 +25,7 @@ _PLACEHOLDER_IDS = (
     *("", "00000000-0000-0000-0000-000000000000", "0" * 32, NOT_SET, "undefined", "-", "\\N"),
     *("null", "NULL", "Null", "None", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "<NA>"),
 )
-_EARLIEST = datetime(1980, 1, 1, tzinfo=timezone.utc)
+_EARLIEST = datetime(EARLIEST_YEAR, 1, 1, tzinfo=timezone.utc)
 _CLOCK_SKEW = timedelta(days=1)
 
 Checks = list[tuple[Column, str]]
@@ -93,6 +95,8 @@ def _checked(
     kind = table.type_of(given)
     if kind.typeName() in ("struct", "array", "map", "boolean", "binary"):
         raise PmtaError(f"The timestamp of the {table.name} is of type {kind.simpleString()}.")
+    if source.time_format is not None:
+        _require_pattern(table, source.time_format)
     time, time_text = F.col("_pmta_time"), given.cast("string")
     unread = (
         F.when(F.coalesce(F.trim(time_text), F.lit("")) == "", problems.NO_TIME)
@@ -123,6 +127,18 @@ def _checked(
     return rows.select(
         *(c.alias(n) for n, c in (columns | {"timestamp": time} | accounting).items())
     )
+
+
+def _require_pattern(table: RawTable, pattern: str) -> None:
+    try:
+        written = F.date_format(instant(_EARLIEST), pattern)
+        table.rows.sparkSession.range(1).select(
+            F.try_to_timestamp(written, F.lit(pattern))
+        ).collect()
+    except (PySparkException, Py4JJavaError):
+        raise PmtaError(
+            f"{table.name}.time_format must be a Spark pattern, such as 'dd/MM/yyyy HH:mm:ss'."
+        ) from None
 
 
 def _computed_once(rows: DataFrame) -> DataFrame:

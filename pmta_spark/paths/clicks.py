@@ -109,13 +109,11 @@ class ClickLog:
         is_dead = same == 0 and next_ > 2 * IMPLAUSIBLY_MISSED  # The first tick is half as long.
         return replace(self, dead_hours=tick / 2 if is_dead else 0)
 
-    def between(self, start: datetime | None, end: datetime) -> "ClickLog":
+    def between(self, start: datetime, end: datetime) -> "ClickLog":
         """The clicks of a period, with all of their conversions."""
 
         def is_inside(time: str) -> Column:
-            return (F.col(time) < instant(end)) & (
-                F.col(time) >= instant(start) if start else F.lit(True)
-            )
+            return (F.col(time) < instant(end)) & (F.col(time) >= instant(start))
 
         conversions = self.conversions and self.conversions.where(is_inside("click.timestamp"))
         return replace(

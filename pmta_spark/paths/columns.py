@@ -62,7 +62,7 @@ class RawTable:
     def origin(self, standard: str) -> str | None:
         """The input's column, or the expression, that a standard name stands for."""
         mapped = self.source.columns.get(standard)
-        is_expression = mapped is not None and re.search(r"""['"(.]""", mapped)
+        is_expression = mapped is not None and re.search(r"""['"(.*/+%]|(^|\s)-""", mapped)
         wanted = mapped or standard
         if wanted in self.names:
             return wanted
@@ -90,7 +90,7 @@ class RawTable:
             raise PmtaError(
                 f"The {self.name} have no '{standard}' column.{suggestion(standard, self.names)} "
                 f"Name it with --set {self.name}.columns.{standard}={guess or 'COLUMN'}. "
-                + self._listing
+                + self.listing
             )
         return column
 
@@ -112,7 +112,9 @@ class RawTable:
         return self.rows.select(column).schema[0].dataType
 
     @property
-    def _listing(self) -> str:
+    def listing(self) -> str:
+        if any(re.match(r"\d{4}-\d\d-\d\d|\d+/\d+/\d|\d{8}", name) for name in self.names):
+            return "The first line holds data. The file needs a header that names its columns."
         more = ", …" if len(self.names) > _LISTED_COLUMNS else "."
         return f"The columns are: {', '.join(self.names[:_LISTED_COLUMNS])}{more}"
 
@@ -127,5 +129,5 @@ class RawTable:
             self.type_of(F.expr(sql))
         except PySparkException as error:
             why = re.split(r"SQLSTATE|;|\n", str(error).strip())[0].strip()
-            raise PmtaError(f"Setting {self.name}.{setting}: {why} {self._listing}") from None
+            raise PmtaError(f"Setting {self.name}.{setting}: {why} {self.listing}") from None
         return F.expr(sql)

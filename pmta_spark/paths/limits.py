@@ -20,6 +20,7 @@ _RESERVED = {
     *OWN_COLUMNS,
     *ACCOUNTING,
     *USER_STATE,
+    *("seconds", "is_first", "observed", "final", "click_time"),
     *("weight", "hours", "rows", "time_bin", "log_hours", "touch_time", "delay_hours", "click_id"),
     *("model", "credit", "conversions", "conversion_time", "share", "date"),
 }
@@ -30,7 +31,12 @@ def require_free_names(table: str, names: Sequence[str]) -> None:
         raise PmtaError(
             f"{len(names)} columns are named as features, and the limit is {MAX_FEATURES}."
         )
+    spellings = {"channel": "channel", "kind": "kind"}
     for name in names:
+        if (other := spellings.setdefault(name.lower(), name)) != name:
+            raise PmtaError(
+                f"'{name}' and '{other}' are one column. Spell it '{other}' everywhere."
+            )
         if name.lower() in ("user_id", "click_id"):
             raise PmtaError(_is_an_id(name))
         if name.lower() in _RESERVED or name.startswith("_"):

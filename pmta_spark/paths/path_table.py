@@ -63,7 +63,10 @@ class PathTable(PathSource):
 
     @property
     def touches(self) -> DataFrame:
-        return self._nested.select(F.inline("touches"))
+        return self._nested.select(F.inline("touches"), "conversions", "non_converters")
+
+    def _touch_weight(self) -> Column:
+        return F.col("conversions") + F.col("non_converters")
 
     @property
     def conversions(self) -> DataFrame:

@@ -4,6 +4,7 @@ OUTCOMES = ("filtered", "duplicate", "set aside", "rejected")
 
 EXCLUDED = "filtered: by `where`"
 AFTER_AS_OF = "filtered: at or after as_of"
+UNWATCHED = "filtered: from before conversions were logged, as observed_from says"
 PAST_WINDOW = "filtered: past the window after its click"
 SEARCH_AD = "filtered: a search ad, by channels.search_ads"
 LIGHT_USER = "filtered: its user has under cleaning.min_touches"

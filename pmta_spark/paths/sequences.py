@@ -71,7 +71,8 @@ def _whole_users(
     is_near_end = (seconds[end] - seconds <= lookback_seconds) & (
         position[end] - position < max_touches + is_conversion[end]
     )
-    kept = is_near_end & ~is_conversion
+    # A path that ended before conversions were logged is not known to have had none.
+    kept = is_near_end & ~is_conversion & numbers(events["is_observed"])[end]
     lengths = np.bincount(path[kept], minlength=len(last))
     last = last[lengths > 0]
     converted = is_conversion[last].astype(float)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from pmta_spark.errors import PmtaError
@@ -40,10 +40,14 @@ class PathSource(ABC):
     def sequence_rows(self) -> tuple[DataFrame, ToSequences]:
         """Rows, and how a worker turns a partition of them into sequences."""
 
+    def _touch_weight(self) -> Column:
+        """How many touches a row of `touches` stands for."""
+        return F.lit(1)
+
     @cached_property
     def channels(self) -> Category:
         """From the commonest down."""
-        counts = self.touches.groupBy("channel").agg(F.count("*").alias("touches"))
+        counts = self.touches.groupBy("channel").agg(F.sum(self._touch_weight()).alias("touches"))
         seen: pd.DataFrame = counts.limit(MAX_LEVELS + 1).toPandas()
         if len(seen) > MAX_LEVELS:
             raise PmtaError(too_many_levels("channel"))

@@ -92,6 +92,7 @@ class Paths(PathSource):
 
     def sequence_rows(self) -> tuple[DataFrame, ToSequences]:
         events = self.events.where(F.col("user_id").isNotNull())
+        start = self.timeline.observed_from
         if self.stored_rows is None:
             events = events.repartition("user_id").sortWithinPartitions("user_id", "position")
         rows = events.select(
@@ -99,6 +100,7 @@ class Paths(PathSource):
             "position",
             "value",
             self.timeline.clock.seconds(F.col("timestamp")).alias("seconds"),
+            (F.col("timestamp") >= instant(start) if start else F.lit(True)).alias("is_observed"),
             F.hash("user_id").cast("long").alias("draw"),
         )
         lookback = self.timeline.lookback_hours * HOUR_SECONDS

@@ -4,6 +4,8 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, IntegralType, NumericType, StringType
 
+from pmta_spark.names import EARLIEST_YEAR
+
 _DAY_OR_MONTH = r"^(\d{1,2})[-/.](\d{1,2})(?:[-/.](?=\d{4})|[/.](?=\d\d\b))(\d+)"
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 _MONTH = rf"(?i:{_MONTHS.replace(' ', '|')})[a-zA-Z]*"
@@ -11,7 +13,7 @@ _TWELVE_HOUR = r"(?i)(\d{1,2})(:[\d:.]+)\h*([ap])\.?m\.?"
 # A spreadsheet's day numbers for 1980 to 2099, which as seconds would all fall on 1 January 1970.
 _SERIAL_DAYS = (29_221, 73_050)
 _SERIAL_OF_1970 = 25_569
-_COMPACT_YEARS = (1980, 2100)
+_COMPACT_YEARS = (EARLIEST_YEAR, 2100)
 
 
 def parse_time(
@@ -69,7 +71,7 @@ def _from_number(number: Column) -> Column:
 
 def _as_iso(text: Column, day_first: bool | None) -> Column:
     name = F.lower(F.substring(F.regexp_extract(text, _MONTH, 0), 1, 3))
-    month = F.array_position(F.split(F.lit(_MONTHS), " "), name).cast("string")
+    month = F.call_function("array_position", F.split(F.lit(_MONTHS), " "), name).cast("string")
     is_afternoon = F.lower(F.regexp_extract(text, _TWELVE_HOUR, 3)) == "p"
     hour = F.regexp_extract(text, _TWELVE_HOUR, 1).cast("int") % 12 + is_afternoon.cast("int") * 12
     rewrites = {

@@ -41,7 +41,7 @@ def read_config(path: str) -> dict[str, Any]:
         content = yaml.safe_load(Location.of(path).read_bytes())
     except OSError:
         raise PmtaError(f"The settings file {path} cannot be read. Check --config.") from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:  # An impossible date is a ValueError.
         raise PmtaError(f"The settings file {path} is not valid YAML: {error}") from None
     if not isinstance(content, dict | None):
         raise PmtaError(f"The settings file {path} must hold `key: value` lines.")
@@ -53,13 +53,15 @@ def parse_assignment(text: str) -> dict[str, Any]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
         raise PmtaError(f"--set takes key=value, such as fit.engine=spark, not '{text}'.")
+    if key.endswith(".separator") and len(character := text.partition("=")[2]) == 1:
+        return {key: character}
     is_sql = key.endswith(".where") or ".columns." in key
     if is_sql and not (value.startswith('"') and value.endswith('"')):
         return {key: None if value in ("", "null") and key.endswith(".where") else value}
     try:
         return {key: yaml.safe_load(value)}
-    except yaml.YAMLError:
-        return {key: text.partition("=")[2]}  # Such as a lone `,` or `|`, which can only be text.
+    except (yaml.YAMLError, ValueError):
+        return {key: value}  # It can only be text, which the setting's own check will judge.
 
 
 def _nest(layer: Mapping[str, Any]) -> dict[str, Any]:

@@ -19,8 +19,15 @@ from pydantic import (
 )
 
 from pmta_spark.errors import suggestion
+from pmta_spark.names import EARLIEST_YEAR
 
 Item = TypeVar("Item")
+
+# Exposures and clicks may also define features, under any name.
+_COLUMNS_OF = {
+    "conversions": ("user_id", "click_id", "timestamp", "value", "conversion_id"),
+    "path_table": ("path", "conversions", "value", "non_converters"),
+}
 
 
 def _as_list(value: Any) -> Any:
@@ -35,7 +42,14 @@ def _compact_date(given: Any) -> Any:
     return datetime.strptime(str(given), "%Y%m%d") if is_compact else given
 
 
-Moment = Annotated[datetime, BeforeValidator(_compact_date)]
+def _recent(moment: datetime) -> datetime:
+    """2025 and 202506 would be taken for seconds into 1970."""
+    if moment.year < EARLIEST_YEAR:
+        raise ValueError("give a whole date or time, such as 2025-06-01.")
+    return moment
+
+
+Moment = Annotated[datetime, BeforeValidator(_compact_date), AfterValidator(_recent)]
 Several = Annotated[
     list[Item], BeforeValidator(_as_list), AfterValidator(lambda items: list(dict.fromkeys(items)))
 ]
@@ -259,6 +273,15 @@ class Settings(Section):
         if name != "UTC" and name not in (zones := available_timezones()):
             raise ValueError(f"'{name}' is not a zone like Europe/Paris.{suggestion(name, zones)}")
         return name
+
+    @model_validator(mode="after")
+    def _known_column_names(self) -> "Settings":
+        """A slip here would pass for an optional column that is absent."""
+        for table, known in _COLUMNS_OF.items():
+            for name in getattr(self, table).columns.keys() - set(known):
+                hint = suggestion(name, known) or f" The choices are: {', '.join(known)}."
+                raise ValueError(f"'{table}.columns.{name}' is not a setting.{hint}")
+        return self
 
     @property
     def touch_columns(self) -> list[str]:

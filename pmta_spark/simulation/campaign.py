@@ -35,7 +35,7 @@ class Repeats:
     """A click's conversions are negative binomial, with mean `lift` × its trigger probability."""
 
     lift: float = 16
-    dispersion: float = 0.35
+    dispersion: float = 0.26
 
 
 @dataclass(frozen=True)

@@ -112,8 +112,10 @@ def _example(row: Row, intake: Intake) -> str:
             if value := row.asDict().get(name):
                 shown = shown.replace(value, _MASK)
     else:
+        # In a row with its fields out of order, the time can be an id.
+        is_like_a_time = re.fullmatch(r"\d{1,4}([-/.: ]+\w{1,4}){0,8}", row.time_text or "")
         shown = problems.reason(row.problem) + (
-            f" (time {row.time_text!r})" if row.time_text else ""
+            f" (time {row.time_text!r})" if is_like_a_time else ""
         )
     return f"{place}: {' '.join(shown.split())[:_EXAMPLE_CHARACTERS]}"
 

@@ -10,12 +10,14 @@ from pyspark.sql import functions as F
 
 from pmta_spark.errors import PmtaError
 from pmta_spark.lake.reading import bad_files_explained
+from pmta_spark.models.registry import model_named
 from pmta_spark.paths.columns import RawTable
 from pmta_spark.paths.problems import AFTER_AS_OF
 from pmta_spark.session import borrowed
 from pmta_spark.settings import Settings
 from pmta_spark.stages.accounting import summary, too_many_rejected
 from pmta_spark.stages.context import Workspace
+from pmta_spark.stages.given_model import adopt_model
 from pmta_spark.stages.log import Log, open_tables, read_log
 
 _LISTED = 5
@@ -24,6 +26,7 @@ _EXPIRED_SHARE_OF_NOTE = 0.05
 
 def check_inputs(spark: SparkSession, settings: Settings) -> Iterator[str]:
     """Lines to show, each as soon as it is known. Raises where a run would."""
+    settings, _ = adopt_model(settings, "attribution", model_named)
     with borrowed(spark, settings.timezone), ExitStack() as cleanup, bad_files_explained():
         workspace = Workspace(spark, settings, {}, cleanup)
         tables = open_tables(workspace)
@@ -43,7 +46,7 @@ def check_inputs(spark: SparkSession, settings: Settings) -> Iterator[str]:
 
 
 def _columns(table: RawTable) -> Iterator[str]:
-    yield f"Columns of the {table.name}: {', '.join(table.names)}"
+    yield f"{table.name.capitalize()}. {table.listing}"
     own = ("value", "conversion_id") if table.name == "conversions" else ("channel", "kind")
     for standard in ("user_id", "timestamp", *own):
         found = table.origin(standard) or "not found"

@@ -1,16 +1,15 @@
 """The forecast job's inputs, read, checked and joined."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pyspark.sql import functions as F
 
 from pmta_spark.errors import PmtaError
-from pmta_spark.names import NOT_SET
 from pmta_spark.paths import clicks, limits, problems
 from pmta_spark.paths.checking import check_touches, marked
 from pmta_spark.paths.clicks import ClickLog
 from pmta_spark.paths.columns import RawTable
+from pmta_spark.paths.timeline import instant
 from pmta_spark.stages.context import Workspace
 from pmta_spark.stages.intake import (
     Intake,
@@ -34,7 +33,7 @@ class ClickInputs:
 
 
 def read_clicks(
-    workspace: Workspace, needs_conversions: bool, model_columns: Sequence[str]
+    workspace: Workspace, needs_conversions: bool, defaults: dict[str, str]
 ) -> ClickInputs:
     settings, zone = workspace.settings, workspace.settings.timezone
     raw_clicks = open_table(workspace, "clicks", _NEEDS)
@@ -43,13 +42,13 @@ def read_clicks(
     key = _key(raw_clicks, raw_conversions)
     named = [name for name in settings.features.named if name not in ("channel", "kind")]
     limits.require_free_names("clicks", named)
-    has_kind = raw_clicks.origin("kind") is not None or "kind" in model_columns
+    has_kind = raw_clicks.origin("kind") is not None or "kind" in defaults
     described_by = ["channel", *["kind"] * has_kind, *named]
     as_of = settings.moment(settings.as_of)
     heavy = (key, settings.max_events_per_day) if key == "user_id" else None
 
     workspace.size_shuffles(0)
-    ids, defaults = list(dict.fromkeys([key, "click_id"])), {"channel": NOT_SET, "kind": "click"}
+    ids = list(dict.fromkeys([key, "click_id"]))
     seen = take_in(
         raw_clicks, lambda t: check_touches(t, ids, described_by, defaults, as_of), zone, heavy
     )
@@ -65,6 +64,12 @@ def read_clicks(
     workspace.size_shuffles(seen.profile.used)
     timeline = timeline_of([seen], converted, settings, settings.forecast.window_days)
     seen = _with_unique_ids(seen, described_by, zone).before(timeline.as_of, zone)
+    if timeline.observed_from:  # Earlier clicks may have had conversions that nobody saw.
+        seen = seen.without(
+            F.col("timestamp") < instant(timeline.observed_from), problems.UNWATCHED, zone
+        )
+    if not seen.profile.used:
+        return ClickInputs([seen], None)
     if converted is None:
         return ClickInputs([seen], ClickLog(seen.rows, None, timeline, described_by))
     converted = converted.before(timeline.as_of, zone)

@@ -21,7 +21,9 @@ from pmta_spark.lake.reading import bad_files_explained
 from pmta_spark.lake.runs import Results
 from pmta_spark.models.base import Model
 from pmta_spark.models.saved import MODEL_FILE, SavedModels
+from pmta_spark.names import NOT_SET
 from pmta_spark.paths.clicks import ClickLog
+from pmta_spark.paths.features import Category
 from pmta_spark.session import borrowed
 from pmta_spark.settings import Settings, load_settings
 from pmta_spark.stages.accounting import account, nothing_usable
@@ -57,12 +59,8 @@ def execute_forecast(
 def _read(
     context: Context, attempt: Attempt, needs_conversions: bool
 ) -> tuple[ClickInputs, ClickLog]:
-    saved = context.given_model.models.values() if context.given_model else []
-    columns = [
-        name for model in saved if isinstance(model, Nbdfm) for name in model.features.columns
-    ]
     with attempt.step("read and join"):
-        inputs = read_clicks(context, needs_conversions, columns)
+        inputs = read_clicks(context, needs_conversions, _stand_ins(context.given_model))
     account(context, attempt, inputs.intakes)
     if inputs.log is None:
         raise nothing_usable("clicks", inputs.intakes[:1])
@@ -71,14 +69,25 @@ def _read(
     return inputs, inputs.log
 
 
+def _stand_ins(saved: SavedModels | None) -> dict[str, str]:
+    """For columns that the clicks may lack. A model that knows channels must be told them."""
+    if saved is None:
+        return {"channel": NOT_SET}
+    channels = [
+        m.features.columns["channel"] for m in saved.models.values() if isinstance(m, Nbdfm)
+    ]
+    is_blind = all(isinstance(c, Category) and c.levels == [NOT_SET] for c in channels)
+    return ({"channel": NOT_SET} if is_blind else {}) | (
+        {"kind": "click"} if "kind" in saved.columns else {}
+    )
+
+
 def _forecast(context: Context, attempt: Attempt) -> None:
     settings, saved = context.settings, context.given_model
     _, clicks = _read(context, attempt, needs_conversions=saved is None)
     if saved is None:
         timeline = clicks.timeline
-        # A click from before conversions were logged may have had some that nobody saw.
-        watched = clicks.between(timeline.observed_from, timeline.as_of)
-        with attempt.step("fit"), click_training(watched, timeline.as_of, settings) as training:
+        with attempt.step("fit"), click_training(clicks, timeline.as_of, settings) as training:
             models: dict[str, Model] = {
                 n: forecaster_named(n).fit(training, settings) for n in settings.models
             }

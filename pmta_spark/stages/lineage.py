@@ -8,14 +8,13 @@ from operator import getitem
 from typing import Any
 
 from pmta_spark.errors import PmtaError
-from pmta_spark.lake.location import Location, redact
+from pmta_spark.lake.location import SECRET_NAME, Location, redact
 from pmta_spark.lake.manifest import Manifest
 from pmta_spark.lake.runs import manifests
 from pmta_spark.settings import Settings, load_settings
 from pmta_spark.stages.context import Stage
 
 _OF_THE_COMMAND = {"output", "run_id", "spark", "simulation"}
-_SECRET_NAME = re.compile("secret|password|token|credential|key", re.IGNORECASE)
 
 
 def recorded(settings: Settings) -> dict[str, Any]:
@@ -23,7 +22,7 @@ def recorded(settings: Settings) -> dict[str, Any]:
 
     def clean(value: Any, within: str) -> Any:
         if isinstance(value, dict):
-            hidden = [key for key in value if within == "options" and _SECRET_NAME.search(key)]
+            hidden = [key for key in value if within == "options" and re.search(SECRET_NAME, key)]
             return {key: clean(item, key) for key, item in value.items() if key not in hidden}
         return redact(value) if isinstance(value, str) else value
 

@@ -31,8 +31,8 @@ _SHARED_WITH_SCORING = {
 
 def _fit(context: Context, attempt: Attempt) -> None:
     settings, paths = context.settings, context.fitting_paths
-    _require_columns(paths, settings.features.named)
     saved = context.given_model
+    _require_columns(paths, saved.columns if saved else settings.features.named)
     if saved is None:
         models = {}
         for name in settings.models:
@@ -100,7 +100,9 @@ def _write_totals(attempt: Attempt, table: str, credit: DataFrame, *keys: str) -
 def _require_columns(paths: PathSource, names: list[str]) -> None:
     for name in names:
         if name not in paths.touch_columns:
-            raise PmtaError(f"The paths lack the column '{name}'. Sessionize again with it named.")
+            raise PmtaError(
+                f"The paths lack the column '{name}'. Name or map it, and sessionize again."
+            )
 
 
 FIT = Stage(

@@ -101,5 +101,11 @@ def test_gradient_matches_finite_differences(seed, family, distribution):
 
 
 def test_an_interval_is_normal_for_large_counts_and_empty_for_none():
-    low, high = interval(np.array([1e6, 0]), np.array([4e6, 0]))
+    low, high = interval(np.array([1e6, 0]), np.array([4e6, 0]), np.array([[1e6, 0]]))
     assert [*low, *high] == pytest.approx([1e6 - 1.645 * 2e3, 0, 1e6 + 1.645 * 2e3, 0], abs=5)
+
+
+def test_a_very_uncertain_rate_widens_the_interval():
+    drawn = 200 * np.exp(np.random.default_rng(0).normal(0, 2.5, (48, 1)))
+    (low,), (high,) = interval(np.array([200.0]), np.array([250.0]), drawn)
+    assert low < 20 < 2_000 < high
