@@ -94,7 +94,7 @@ def _refuse_versioned(given: Location, table: str) -> None:
         for log, format in _VERSION_LOGS.items():
             if (root / log).exists():
                 raise PmtaError(
-                    f"{root} is a {format} table, so its files cannot be read as they lie. Give that "
+                    f"{root} is a {format} table, whose files cannot be read as they lie. Give the "
                     f"folder with {table}.format={format}, and choose rows with {table}.where."
                 )
 
