@@ -73,7 +73,7 @@ def prediction_scores(spark, tables, settings: dict) -> pd.DataFrame:
         {
             "AUC": auc.value.map("{:.3f}".format),
             "log-loss × 1,000": loss.value.map("{:.2f}".format) + loss.sd.map(" ± {:.2f}".format),
-            "actual / predicted": figures.loc["calibration"].value.map("{:.2f}".format),
+            "actual / predicted": figures.loc["calibration"].value.dropna().map("{:.2f}".format),
             "actual / ongoing": figures.value.get("calibration_ongoing", pd.Series()).map(
                 "{:.2f}".format
             ),

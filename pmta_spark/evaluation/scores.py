@@ -50,8 +50,9 @@ def fold_scores(groups: pd.DataFrame, top_n: Sequence[int]) -> Iterator[dict[str
 
 
 def calibration(groups: pd.DataFrame) -> float:
-    """Actual over predicted."""
-    return float(groups["converted"].sum() / max(groups["expected"].sum(), 1e-12))
+    """Actual over predicted. It has no value where nothing was predicted."""
+    expected = groups["expected"].sum()
+    return float(groups["converted"].sum() / expected) if expected > 1e-9 else np.nan
 
 
 def over_folds(scores: pd.DataFrame, *keys: str) -> pd.DataFrame:

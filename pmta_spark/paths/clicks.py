@@ -12,6 +12,14 @@ from pmta_spark.paths.checking import marked
 from pmta_spark.paths.coverage import IMPLAUSIBLY_MISSED
 from pmta_spark.paths.timeline import Timeline, instant
 
+# Their ids then take about 200 MB, which Spark's smallest usual driver can hold.
+_MOST_BROADCAST = 2_000_000
+
+
+def _sent_to_clicks(rows: DataFrame, conversions: int) -> DataFrame:
+    """Left to itself, Spark would shuffle and sort every click for each join."""
+    return F.broadcast(rows) if conversions <= _MOST_BROADCAST else rows
+
 
 def may_repeat(clicks: DataFrame, *key: str) -> bool:
     """Shuffling only a hash is far cheaper than shuffling the rows, and it can rule repeats out."""
@@ -38,8 +46,10 @@ def with_made_up_ids(
     )
 
 
-def matched(conversions: DataFrame, clicks: DataFrame, key: str, timeline: Timeline) -> DataFrame:
-    """Checked conversions, with their `click` and `delay_hours`, or a problem that says why not.
+def matched(
+    conversions: DataFrame, clicks: DataFrame, key: str, timeline: Timeline, count: int
+) -> DataFrame:
+    """`count` checked conversions, with their `click` and `delay_hours`, or else a problem.
 
     By `user_id`, a conversion's click is the user's last one up to its tick.
     """
@@ -48,10 +58,8 @@ def matched(conversions: DataFrame, clicks: DataFrame, key: str, timeline: Timel
     click = F.struct(
         seconds.alias("seconds"), "timestamp", "click_id", *(n for n in own if n != "click_id")
     )
-    # This way round, the few conversions can be broadcast, and the clicks are never shuffled.
-    relevant = clicks.join(conversions.select(key), key, "left_semi").select(
-        key, click.alias("click")
-    )
+    keys = _sent_to_clicks(conversions.select(key), count)
+    relevant = clicks.join(keys, key, "left_semi").select(key, click.alias("click"))
     events = conversions.unionByName(relevant, allowMissingColumns=True)
 
     is_conversion = F.col("click").isNull()
@@ -90,6 +98,7 @@ class ClickLog:
     timeline: Timeline
     """Its lookback is the window."""
     described_by: list[str]
+    conversion_count: int = 0
     dead_hours: float = 0
     """Time after a click in which no conversion can be logged. Delays are measured from its end."""
 
@@ -130,7 +139,9 @@ class ClickLog:
             F.count(F.when(F.col("timestamp") < instant(as_of), 1)).alias("observed"),
             F.count("*").alias("final"),
         )
-        clicks = self.clicks.join(counts, "click_id", "left").fillna(0, ["observed", "final"])
+        clicks = self.clicks.join(
+            _sent_to_clicks(counts, self.conversion_count), "click_id", "left"
+        ).fillna(0, ["observed", "final"])
         return clicks.withColumn("hours", self._observed_hours(as_of))
 
     def delays(self, as_of: datetime) -> DataFrame:

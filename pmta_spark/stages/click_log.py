@@ -73,10 +73,13 @@ def read_clicks(
     if converted is None:
         return ClickInputs([seen], ClickLog(seen.rows, None, timeline, described_by))
     converted = converted.before(timeline.as_of, zone)
-    joined = workspace.cache(clicks.matched(converted.current, seen.rows, key, timeline))
+    joined = workspace.cache(
+        clicks.matched(converted.current, seen.rows, key, timeline, converted.profile.used)
+    )
     converted = converted.recounted(joined, zone)
     return ClickInputs(
-        [seen, converted], ClickLog(seen.rows, converted.rows, timeline, described_by)
+        [seen, converted],
+        ClickLog(seen.rows, converted.rows, timeline, described_by, converted.profile.used),
     )
 
 
