@@ -7,7 +7,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from logs import at, conversion_table, credit_of, saved_models, stored_paths, touch_table
+from logs import (
+    LIVELY_CHANNELS,
+    at,
+    conversion_table,
+    credit_of,
+    saved_models,
+    stored_paths,
+    touch_table,
+)
 from plain_loop import PlainLoop
 from pyspark.sql import functions as F
 
@@ -70,11 +78,14 @@ def test_likelihood_credit_and_predictions_match_a_plain_loop(spark, tmp_path, o
     )
 
 
-def test_credit_is_close_to_the_truth_where_last_touch_is_not(spark, campaign, campaign_run):
-    conversions = spark.read.parquet(str(campaign[1]))
-    errors = misallocated(
-        shares_beside_truth(conversions, campaign_run.to_pandas("channel_credit"))
+def test_credit_is_close_to_the_truth_where_last_touch_is_not(spark, tmp_path):
+    # Large enough for sampling error alone to stay well under the bound.
+    tables = pmta_spark.simulate(
+        spark, users=50_000, channels=LIVELY_CHANNELS, organic_per_day=0.002
     )
+    exposures, conversions = (table.localCheckpoint() for table in tables)
+    results = pmta_spark.run(spark, exposures, conversions, output=tmp_path, stages=["attribute"])
+    errors = misallocated(shares_beside_truth(conversions, results.to_pandas("channel_credit")))
     assert errors["pmta"] < 0.05 < 0.2 < errors["last_touch"]
 
 
@@ -176,7 +187,7 @@ def test_feature_effects_are_recovered(spark, tmp_path):
 @pytest.mark.parametrize("by_group", [False, True])
 def test_the_published_cure_model_is_reproduced(spark, real_data, tmp_path, by_group):
     trial = pd.read_csv(real_data("cure_trial.txt"), sep=" ").reset_index(drop=True)
-    end = trial.rectime.max() + 1
+    end = 0
     # All follow-up ends together, so that `as_of` censors each patient at the right time.
     start = (end - trial.rectime - trial.censrec) * 24
     touches = touch_table(spark, [(str(i), int(start[i]), trial.group[i]) for i in trial.index])
@@ -188,7 +199,7 @@ def test_the_published_cure_model_is_reproduced(spark, real_data, tmp_path, by_g
         "fit.tolerance": 1e-7,
         "tick": "second",
         "as_of": at(int(end) * 24),
-        "observed_from": at(0),
+        "observed_from": at(-3000 * 24),
         "lookback_days": 3000,
     }
     tables = touches, conversion_table(spark, relapses)

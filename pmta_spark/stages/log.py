@@ -1,6 +1,5 @@
 """The attribution job's inputs, read and checked together, and the stretch of time they cover."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
@@ -91,18 +90,10 @@ def read_log(workspace: Workspace, tables: list[RawTable] | None = None) -> Log:
 
     checked = [check(table) for table in raw_exposures]  # A wrong column is found before any pass.
     workspace.size_shuffles(0)
-    # The two small jobs spend their time on the driver, so they can share the big pass's.
-    with ThreadPoolExecutor() as threads:
-        conversions = threads.submit(
-            take_in_conversions, workspace, raw_conversions, "user_id", as_of, heavy
-        )
-        numeric = settings.features.numeric
-        screening = threads.submit(
-            limits.require_few_levels, checked[0], "user_id", described_by, numeric
-        )
-        exposures = [take_in(table, check, settings.timezone, heavy) for table in raw_exposures]
-    screening.result()
-    found = Log(workspace, *without_heavy_users(exposures, conversions.result(), settings))
+    limits.require_few_levels(checked[0], "user_id", described_by, settings.features.numeric)
+    conversions = take_in_conversions(workspace, raw_conversions, "user_id", as_of, heavy)
+    exposures = [take_in(table, check, settings.timezone, heavy) for table in raw_exposures]
+    found = Log(workspace, *without_heavy_users(exposures, conversions, settings))
     return _cleaned(_with_search_apart(_with_timeline(found)))
 
 

@@ -105,7 +105,7 @@ def test_small_channels_are_uncoupled_and_the_information_stays_semi_definite():
     matrix = information(Parameters(layout, layout.prior_mean()), blocks).toarray()
     rates = layout.spans["rate"][1][1]
     small = matrix[rates, rates][COUPLED_CHANNELS + 1 :, COUPLED_CHANNELS + 1 :]
-    assert np.count_nonzero(small) == np.count_nonzero(small.diagonal()) > 100
+    assert np.count_nonzero(small) == np.count_nonzero(small.diagonal()) == len(small)
     assert np.linalg.eigvalsh(matrix).min() > -1e-9
 
 
