@@ -33,6 +33,7 @@ def run(
     views: Table | None = None,
     clicks: Table | None = None,
     path_table: Table | None = None,
+    spend: Table | None = None,
     output: Path | None = None,
     settings: Options | None = None,
     stages: Sequence[str] = WHOLE_RUN,
@@ -46,6 +47,7 @@ def run(
         views=views,
         clicks=clicks,
         path_table=path_table,
+        spend=spend,
         conversions=conversions,
         output=output,
     )

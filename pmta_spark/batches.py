@@ -1,6 +1,6 @@
 """Run NumPy code over a DataFrame, on pieces small enough for their arrays to stay in cache."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from math import ceil
 
 import numpy as np
@@ -19,13 +19,17 @@ def map_pieces(
     """Apply `transform` to every piece. A piece may end anywhere, so groups must be nested rows."""
 
     def each_piece(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            if batch.num_rows:
-                step = ceil(batch.num_rows / max(ceil(batch.nbytes / _PIECE_BYTES), 1))
-                for start in range(0, batch.num_rows, step):
-                    yield transform(batch.slice(start, step))
+        return map(transform, pieces(batches))
 
     return rows.mapInArrow(each_piece, schema)
+
+
+def pieces(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        if batch.num_rows:
+            step = ceil(batch.num_rows / max(ceil(batch.nbytes / _PIECE_BYTES), 1))
+            for start in range(0, batch.num_rows, step):
+                yield batch.slice(start, step)
 
 
 def numbers(column: pa.Array) -> np.ndarray:

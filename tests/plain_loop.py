@@ -74,6 +74,9 @@ class PlainLoop:
             if time >= self.observed_from:
                 self.log_likelihood += log(1 - exp(-sum(causes.values())))
         if any(time - touched <= self.lookback for touched, _ in touches):
+            # Credit looks no further back than the lookback to see whether the id is new.
+            is_new = not state[0] and not any(time - t <= self.lookback for t, _ in touches[:-1])
+            causes = self.hazards(touches, latest, (state[0], is_new), time, time + 1)
             for cause, hazard in causes.items():
                 self.credit[cause] += hazard / sum(causes.values())
         else:

@@ -22,14 +22,24 @@ app = typer.Typer(
 )
 
 _INPUT_FLAGS = ("exposures", "views", "clicks", "conversions")
-_JOB_FLAGS = (*_INPUT_FLAGS, "path-table", "output", "models", "model", "as-of", "from", "to")
+_JOB_FLAGS = (
+    *_INPUT_FLAGS,
+    "path-table",
+    "spend",
+    "output",
+    "models",
+    "model",
+    "as-of",
+    "from",
+    "to",
+)
 _FORECAST_FLAGS = ("clicks", "conversions", "output", "window-days", "as-of")
 _SIMULATION_FLAGS = ("output", "preset", "variant", "rows", "seed")
 _STAGE_HELP = {
     "sessionize": "Turn exposures and conversions into the paths table.",
     "fit": "Fit the models to a run's paths.",
     "predict": "Give each recent user's chance of converting.",
-    "attribute": "Share each conversion among its causes.",
+    "attribute": "Share each conversion among its causes, and set that against spend.",
 }
 
 
@@ -65,7 +75,7 @@ def simulate(settings: "Settings") -> None:
 @app.command()
 @with_settings(*_JOB_FLAGS)
 def run(settings: "Settings") -> None:
-    """Go from exposures and conversions to credit and predictions."""
+    """Go from exposures and conversions to credit, returns, predictions and a report."""
     from pmta_spark.cli.printing import print_run
     from pmta_spark.stages.runner import WHOLE_RUN
 
@@ -123,6 +133,15 @@ def _add_stage(name: str, description: str) -> None:
 
 for _name, _description in _STAGE_HELP.items():
     _add_stage(_name, _description)
+
+
+@app.command(rich_help_panel="One stage at a time")
+@with_settings(*_JOB_FLAGS)
+def report(settings: "Settings") -> None:
+    """Write a run's HTML report and its small tables as CSV, and print where the report is."""
+    from pmta_spark.lake.runs import REPORT_FILE
+
+    print(_execute(settings, ["report"]).location(REPORT_FILE))
 
 
 @app.command()

@@ -26,6 +26,7 @@ FLAGS = {
     "clicks": Flag("clicks.path", "PATH", "Clicks."),
     "conversions": Flag("conversions.path", "PATH", "Conversions, in the same forms."),
     "path-table": Flag("path_table.path", "PATH", "Aggregated paths, in place of the two logs."),
+    "spend": Flag("spend.path", "PATH", "Spend by channel, and perhaps by date."),
     "cutoff": Flag("evaluate.cutoff", "TIME", "Fit on what came before, and score what followed."),
     "output": Flag("output", "DIR", "The folder or URI that holds the runs."),
     "models": Flag("models", "A,B", "The models to run."),

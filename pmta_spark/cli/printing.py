@@ -15,13 +15,14 @@ from pmta_spark.errors import printable
 from pmta_spark.lake import export
 from pmta_spark.lake.location import Location
 from pmta_spark.lake.manifest import parquet_dataset
-from pmta_spark.lake.runs import Results
+from pmta_spark.lake.runs import REPORT_FILE, Results
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _SHOWN_ROWS = 60
 _SHOWN_CHANNELS = 15
+_FIRST_TO_SEE = ("evaluation", "channel_returns", "channel_credit")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -124,7 +125,12 @@ def _print_next_steps(results: Results) -> None:
     tables = [name for stage in results.stages.values() for name in stage.tables]
     print(f"\nRun {results.run_id} has these tables: {', '.join(tables)}.")
     where = f"--output {shlex.quote(str(results.output))} --run-id {results.run_id}"
-    print(f"To see one: pmta show {tables[-1]} {where}")
+    example = next((name for name in _FIRST_TO_SEE if name in tables), tables[-1])
+    print(f"To see one: pmta show {example} {where}")
+    if "report" in results.stages:
+        print(
+            f"The report, with the small tables as CSV beside it: {results.location(REPORT_FILE)}"
+        )
 
 
 def _cell(value: Any) -> Text:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import reduce
 from math import ceil
 from operator import add
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol
 
 import pandas as pd
 import pyarrow as pa
@@ -18,13 +18,11 @@ from pmta_spark.batches import map_pieces
 from pmta_spark.cluster import cached, cores
 from pmta_spark.errors import PmtaError
 from pmta_spark.fitting import tree
+from pmta_spark.fitting.tree import Sum
 from pmta_spark.likelihood.block import Block
 
 if TYPE_CHECKING:
     from pmta_spark.settings import FitSettings
-
-Sum = TypeVar("Sum")
-"""Anything that adds with `+` and pickles: an array, or a sparse matrix."""
 
 CELLS = "block binary"
 

@@ -22,6 +22,7 @@ def estimate(
     layout: Layout,
     settings: "FitSettings",
     priors: Sequence[Block] = (),
+    for_intervals: bool = False,
 ) -> Fit:
     """`sources` hold packed blocks. `priors` are any terms besides the layout's Gaussian ones."""
     if layout.size > MAX_PARAMETERS:
@@ -30,11 +31,15 @@ def estimate(
             f"{MAX_PARAMETERS:,}. Name fewer features, above all in features.delay_by_channel."
         )
     with open_engine(sources, settings) as engine:
-        return estimate_on(engine, layout, settings, priors)
+        return estimate_on(engine, layout, settings, priors, for_intervals)
 
 
 def estimate_on(
-    engine: Engine, layout: Layout, settings: "FitSettings", priors: Sequence[Block] = ()
+    engine: Engine,
+    layout: Layout,
+    settings: "FitSettings",
+    priors: Sequence[Block] = (),
+    for_intervals: bool = False,
 ) -> Fit:
     scaled = layout.with_prior_sds(e.prior_sd * settings.prior_scale for e, _ in layout.effects())
-    return maximise(engine, scaled, settings.tolerance, settings.max_passes, priors)
+    return maximise(engine, scaled, settings.tolerance, settings.max_passes, priors, for_intervals)

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import hadamard
 from scipy.optimize import minimize
 
 from pmta_spark.arrays import Floats
 from pmta_spark.errors import ConvergenceError
 from pmta_spark.fitting.spread import with_first_spreads, with_learned_spreads
 from pmta_spark.fitting.whitening import Whitening
-from pmta_spark.likelihood.block import Block, information, log_likelihood
+from pmta_spark.likelihood.block import COUPLED_CHANNELS, Block, information, log_likelihood
 from pmta_spark.likelihood.layout import Layout, Parameters
 
 if TYPE_CHECKING:
@@ -28,6 +29,9 @@ _FIRST_ROUNDS = (5, 6, 6)
 _ROUND_ITERATIONS = 15
 # Once the effects have taken shape, and then no more, so that there is one mode to converge to.
 _ROUNDS_THAT_LEARN_SPREADS = (2, 3)
+# A preconditioner may be rough, but standard errors need more of the channels coupled.
+_COUPLED_FOR_ERRORS = 400
+_DRAWS, _DRAWS_OF_HUGE_MODELS, _MOST_DRAWN_VALUES = 64, 16, 4_000_000
 
 
 @dataclass(frozen=True)
@@ -37,10 +41,16 @@ class Fit:
     whitening: Whitening
     """Of the posterior, at its mode."""
 
-    def deviations(self, count: int) -> Floats:
-        """Draws of the parameters' error, the same for the same fit: count × parameters."""
-        normal = np.random.default_rng(0).normal(size=(len(self.parameters.vector), count))
-        return self.whitening.step(normal).T
+    def deviations(self) -> Floats:
+        """Errors that the parameters may well have: draws × parameters.
+
+        Their mean square in any direction is the posterior's variance there. The draws are
+        orthogonal, so that is exact for small models, and good to about a tenth for large ones.
+        """
+        size = len(self.parameters.vector)
+        draws = _DRAWS if size * _DRAWS <= _MOST_DRAWN_VALUES else _DRAWS_OF_HUGE_MODELS
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (size, 1))
+        return self.whitening.step(signs * hadamard(draws)[np.arange(size) % draws]).T.round(5)
 
 
 @dataclass(frozen=True)
@@ -75,8 +85,8 @@ class _Posterior:
         pull = self.layout.prior_precision() * offset
         return float(offset @ pull) / 2 - point.log_likelihood, pull - point.gradient
 
-    def data_information(self, point: _Point) -> sparse.csr_array:
-        return self._total(information, point.vector)
+    def data_information(self, point: _Point, coupled: int = COUPLED_CHANNELS) -> sparse.csr_array:
+        return self._total(partial(information, coupled=coupled), point.vector)
 
     def whitening(self, point: _Point, data: sparse.csr_array) -> Whitening:
         # Far from the mode, scores understate curvature. Adding the gradient's size holds each
@@ -91,6 +101,7 @@ def maximise(
     tolerance: float,
     max_passes: int,
     priors: Sequence[Block] = (),
+    for_intervals: bool = False,
 ) -> Fit:
     """Start at the prior's centre, and stop when a Newton step would gain under `tolerance`."""
     posterior = _Posterior(engine, with_first_spreads(layout), priors)
@@ -120,6 +131,10 @@ def maximise(
                 "Raise fit.tolerance, or use fewer features."
             )
         point = better
+    channels = max(effect.levels.get("channel", 0) for effect, _ in layout.effects())
+    if for_intervals and channels > COUPLED_CHANNELS:
+        data = posterior.data_information(point, _COUPLED_FOR_ERRORS)
+        whitening = posterior.whitening(point, data)
     report = {
         "converged": True,
         "passes": posterior.passes,

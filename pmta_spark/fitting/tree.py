@@ -1,19 +1,37 @@
 """Add up one result per partition, through a tree of DataFrame steps, which Connect can run."""
 
 import pickle
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from math import ceil
 from operator import add
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
+import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from pmta_spark.cluster import SHUFFLE_PARTITIONS
+
+Sum = TypeVar("Sum")
+"""Anything that adds with `+` and pickles, such as an array or a sparse matrix."""
+
 PARTIAL_SUMS = "node long, total binary"
 USUAL_FAN_IN = 32
+
+
+def sum_partitions(rows: DataFrame, summarise: Callable[[Iterable[pa.RecordBatch]], Sum]) -> Sum:
+    """Summarise each partition's batches, of which it may have none, and add the results."""
+
+    def sum_partition(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        yield pa.RecordBatch.from_pandas(leaf(summarise(batches)))
+
+    partitions = int(str(rows.sparkSession.conf.get(SHUFFLE_PARTITIONS)))
+    leaves = rows.mapInArrow(sum_partition, PARTIAL_SUMS)
+    total: Sum = tree_sum(leaves, partitions, nothing=lambda: summarise(()))
+    return total
 
 
 def leaf(total: object) -> pd.DataFrame:
@@ -28,7 +46,11 @@ def levels(partitions: int, fan_in: int) -> int:
     return 1 if partitions <= fan_in else 1 + levels(ceil(partitions / fan_in), fan_in)
 
 
-def tree_sum(leaves: DataFrame, partitions: int, fan_in: int = USUAL_FAN_IN) -> Any:
+def tree_sum(
+    leaves: DataFrame, partitions: int, fan_in: int = USUAL_FAN_IN, nothing: Callable[[], Any] = int
+) -> Any:
+    """`nothing` gives the sum where there are no leaves: Spark starts no task on an empty table."""
+
     def merge(children: pd.DataFrame) -> pd.DataFrame:
         total = _add_in_order(zip(children["node"], children["total"], strict=True))
         return _partial_sum(children["parent"].iloc[0], total)
@@ -37,7 +59,8 @@ def tree_sum(leaves: DataFrame, partitions: int, fan_in: int = USUAL_FAN_IN) -> 
     for _ in range(levels(partitions, fan_in) - 1):
         children = sums.withColumn("parent", F.floor(F.col("node") / fan_in))
         sums = children.groupBy("parent").applyInPandas(merge, PARTIAL_SUMS)
-    return _add_in_order(sums.collect())
+    found = sums.collect()
+    return _add_in_order(found) if found else nothing()
 
 
 def _partial_sum(node: int, total: object) -> pd.DataFrame:

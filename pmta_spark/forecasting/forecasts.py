@@ -14,11 +14,11 @@ from pmta_spark.batches import map_pieces, numbers
 from pmta_spark.fitting.folding import fold
 from pmta_spark.forecasting.nbdfm import Nbdfm
 from pmta_spark.likelihood.counts import still_to_come
+from pmta_spark.likelihood.estimates import COVERAGE
 from pmta_spark.likelihood.layout import Parameters
 from pmta_spark.paths.clicks import ClickLog
 from pmta_spark.paths.features import Bins, coarsened
 
-COVERAGE = 0.9
 _NEGLIGIBLE = 1e-9
 
 

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-import numpy as np
-
 from pmta_spark.errors import PmtaError, suggestion
 from pmta_spark.forecasting.training import ClickTraining, CountModel
 from pmta_spark.likelihood.counts import negative_binomial
@@ -15,9 +13,6 @@ from pmta_spark.paths.features import Features
 if TYPE_CHECKING:
     from pmta_spark.settings import Settings
 
-# These know the parameters' part of an interval's width to about a tenth.
-_DRAWS = 48
-
 
 @dataclass(frozen=True, kw_only=True)
 class Nbdfm(Model):
@@ -26,7 +21,7 @@ class Nbdfm(Model):
     parameters: Parameters
     dead_hours: float
     deviations: list[list[float]]
-    """Draws of the parameters' error, from the posterior's normal approximation."""
+    """See `Fit.deviations`."""
 
     @classmethod
     def count_model(cls, settings: "Settings") -> CountModel:
@@ -35,12 +30,11 @@ class Nbdfm(Model):
     @classmethod
     def fit(cls, paths: ClickTraining, settings: "Settings") -> "Nbdfm":
         fit = paths.fit(cls.count_model(settings))
-        deviations = np.round(fit.deviations(_DRAWS), 5).tolist()
         return cls(
             features=paths.features,
             parameters=fit.parameters,
             dead_hours=paths.dead_hours,
-            deviations=deviations,
+            deviations=fit.deviations().tolist(),
             report=fit.report,
         )
 

@@ -12,7 +12,9 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
 import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 
 from pmta_spark import __version__
 from pmta_spark.errors import PmtaError
@@ -20,6 +22,7 @@ from pmta_spark.lake.location import Location
 from pmta_spark.progress import step
 
 if TYPE_CHECKING:
+    import pandas as pd
     from pyspark.sql import DataFrame
 
 FORMAT_VERSION = 1
@@ -113,6 +116,16 @@ class Attempt:
             self.manifest.tables[name] = parquet_dataset(self.location / name).count_rows()
         reader = rows.sparkSession.read.schema(rows.schema)
         return reader.parquet((self.location / name).literal_glob)
+
+    def write_small_table(self, name: str, rows: "pd.DataFrame") -> None:
+        """One that is on the driver already, and not worth a Spark job."""
+        table = pa.Table.from_pandas(rows, preserve_index=False).replace_schema_metadata()
+        # With no rows, a column of text has no type, and Spark could not read it.
+        types = [(f.name, pa.string() if f.type == pa.null() else f.type) for f in table.schema]
+        (self.location / name).create()
+        file = self.location / name / "part-0.parquet"
+        pq.write_table(table.cast(pa.schema(types)), file.key, filesystem=file.filesystem)
+        self.manifest.tables[name] = len(rows)
 
     def write_file(self, name: str, text: str) -> None:
         (self.location / name).write_text(text)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 PUBLISH = "publish"
 REJECTED_ROWS = "rejected_rows"
+REPORT_FILE = "report.html"
 _LISTING_THREADS = 16  # An object store answers slowly, but many questions at once.
 
 
@@ -58,7 +59,7 @@ class Results:
             stages[stage] = manifest
         return stages
 
-    @property
+    @cached_property
     def contents(self) -> dict[str, Location]:
         """Where each table and file is."""
         return {
@@ -82,6 +83,12 @@ class Results:
 
     def to_spark(self, spark: "SparkSession", table: str) -> "DataFrame":
         return spark.read.parquet(self.location(table).literal_glob)
+
+    def _repr_html_(self) -> str:
+        """A notebook shows the report's tables and charts."""
+        from pmta_spark.report.page import fragment
+
+        return fragment(self)
 
 
 def published(output: Location, run_id: str | None = None) -> Iterator[Results]:

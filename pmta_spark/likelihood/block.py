@@ -21,8 +21,11 @@ class Block(Protocol):
     def log_likelihood(self, parameters: Parameters, gradient: Floats) -> float:
         """The block's sum. Its gradient is added to `gradient`."""
 
-    def scores(self, parameters: Parameters) -> sparse.csr_array | None:
-        """A matrix S for which SᵀS estimates the block's information, if it has any to give."""
+    def scores(self, parameters: Parameters, coupled: int) -> sparse.csr_array | None:
+        """A matrix S for which SᵀS estimates the block's information, if it has any to give.
+
+        Only the `coupled` largest channels need be coupled to one another.
+        """
 
 
 def log_likelihood(parameters: Parameters, blocks: Iterable[Block]) -> Floats:
@@ -32,23 +35,27 @@ def log_likelihood(parameters: Parameters, blocks: Iterable[Block]) -> Floats:
     return sums
 
 
-def information(parameters: Parameters, blocks: Iterable[Block]) -> sparse.csr_array:
+def information(
+    parameters: Parameters, blocks: Iterable[Block], coupled: int = COUPLED_CHANNELS
+) -> sparse.csr_array:
     total = sparse.csr_array((parameters.layout.size,) * 2)
     for block in blocks:
-        scores = block.scores(parameters)
+        scores = block.scores(parameters, coupled)
         if scores is not None:
             total += scores.T @ scores
     return total
 
 
-def score_rows(observation: Ints, channel: Ints, observations: int) -> tuple[Ints, int]:
+def score_rows(
+    observation: Ints, channel: Ints, observations: int, coupled: int
+) -> tuple[Ints, int]:
     """The row of S for each part of an observation's score, and the number of rows.
 
     Large channels share the observation's own row, and each small one gets another. So SᵀS is a
     block per small channel, bordered by everything else, and stays positive semi-definite, which
     it would not if those entries were merely dropped.
     """
-    small = channel > COUPLED_CHANNELS
+    small = channel > coupled
     pairs, pair = np.unique(channel[small] * observations + observation[small], return_inverse=True)
     rows = observation.copy()
     rows[small] = observations + pair

@@ -105,7 +105,7 @@ class Counts:
         )
         return float(np.sum(self.weight * terms.log_chance))
 
-    def scores(self, parameters: Parameters) -> sparse.csr_array:
+    def scores(self, parameters: Parameters, coupled: int) -> sparse.csr_array:
         """The count stands in for its mean, so only clicks with conversions inform about log m."""
         terms, pull = self._terms(parameters)
         of_mean = pull(np.sqrt(self.weight * self.count * terms.dampening))

@@ -27,7 +27,7 @@ class Delays:
         parameters.layout.add_gradient(gradient, self.design, slopes)
         return float(np.sum(self.weight * terms))
 
-    def scores(self, parameters: Parameters) -> sparse.csr_array:
+    def scores(self, parameters: Parameters, coupled: int) -> sparse.csr_array:
         _, slopes = self._terms(parameters, np.sqrt(self.weight))
         return parameters.layout.jacobian_by_row(self.design, slopes)
 
@@ -59,6 +59,6 @@ class GammaPriorOnShape:
         )
         return float(np.sum((self.a - 1) * np.log(shape) - self.b * shape))
 
-    def scores(self, parameters: Parameters) -> sparse.csr_array:
+    def scores(self, parameters: Parameters, coupled: int) -> sparse.csr_array:
         root_of_curvature = np.sqrt(self.b * parameters.at(self.design)["shape"])
         return parameters.layout.jacobian_by_row(self.design, {"shape": root_of_curvature})

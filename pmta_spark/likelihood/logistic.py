@@ -40,13 +40,13 @@ class BaggedLogistic:
             bag_gradient += bag.counts.T @ (bag.conversions - bag.paths * expit(eta))
         return total
 
-    def scores(self, parameters: Parameters) -> sparse.csr_array:
+    def scores(self, parameters: Parameters, coupled: int) -> sparse.csr_array:
         blocks = []
         for bag, eta in self._predictors(parameters):
             counts = bag.counts.tocoo()
             root_of_curvature = np.sqrt(bag.paths * expit(eta) * expit(-eta))
             path, channel = counts.row.astype(np.int64), counts.col.astype(np.int64)
-            rows, height = score_rows(path, channel, len(eta))
+            rows, height = score_rows(path, channel, len(eta), coupled)
             entries = counts.data * root_of_curvature[path], (rows, channel)
             blocks.append(sparse.csr_array(entries, shape=(height, counts.shape[1])))
         return sparse.csr_array(sparse.block_diag(blocks))

@@ -42,7 +42,7 @@ class Waiting:
         parameters.layout.add_gradient(gradient, self.exposure.design, pull(-self.weight))
         return -float(np.sum(self.weight * hazard))
 
-    def scores(self, parameters: Parameters) -> None:
+    def scores(self, parameters: Parameters, coupled: int) -> None:
         """Conversions alone estimate the information of a counting process."""
 
 
@@ -83,13 +83,13 @@ class Converting(Competition):
             parameters.layout.add_gradient(gradient, causes.exposure.design, slopes)
         return float(np.log(chance).sum())
 
-    def scores(self, parameters: Parameters) -> sparse.csr_array:
+    def scores(self, parameters: Parameters, coupled: int) -> sparse.csr_array:
         """∇log M for each conversion."""
         total, parts = self.hazards(parameters)
         total = np.maximum(total, SMALLEST_CHANCE)
         touches = self.causes[0]
         channel = touches.exposure.design.column("channel")
-        touch_rows, rows = score_rows(touches.outcome, channel, self.outcomes)
+        touch_rows, rows = score_rows(touches.outcome, channel, self.outcomes, coupled)
         return sum(
             parameters.layout.jacobian(
                 causes.exposure.design,

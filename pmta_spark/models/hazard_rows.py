@@ -32,14 +32,35 @@ class HazardRows:
         return _waiting(hazards.baseline, _gap_design(rows), rows)
 
     def converting(self, rows: pa.RecordBatch) -> Converting:
+        """Rows of `Paths.conversions`, each over the tick in which it happened."""
+        return self._in_tick(rows, _gap_design(rows))
+
+    def crediting(self, rows: pa.RecordBatch) -> Converting:
+        """The same, but from the lookback alone, so that credit never needs older exposures."""
+        return self._in_tick(rows, _gap_design(rows, is_new="seems_new"))
+
+    def later(self, rows: pa.RecordBatch, start: float, end: float) -> Converting:
+        """Rows of `Paths.waiting`, over some of the hours after `as_of`."""
+        journeys, gaps = Journeys(rows), numbers(rows["gap_hours"])
+        limit = self.timeline.lookback_hours
+        delays = Interval(*(np.minimum(journeys.delay_hours + h, limit) for h in (start, end)))
+        return self._competing(
+            journeys, delays, _gap_design(rows), Interval(gaps + start, gaps + end)
+        )
+
+    def _in_tick(self, rows: pa.RecordBatch, users: Design) -> Converting:
         journeys, tick = Journeys(rows), self.timeline.clock.tick_hours
         delays = Interval.around(journeys.delay_hours, tick, self.timeline.lookback_hours)
+        gaps = Interval.around(np.nan_to_num(numbers(rows["gap_hours"])), tick)
+        return self._competing(journeys, delays, users, gaps)
+
+    def _competing(
+        self, journeys: Journeys, delays: Interval, users: Design, gaps: Interval
+    ) -> Converting:
         touches = Exposure(self.touch_hazard, self.features.design(journeys.touches), delays)
         causes = [Causes(touches, journeys.row_of_touch)]
         if self.has_baseline:
-            gaps = Interval.around(np.nan_to_num(numbers(rows["gap_hours"])), tick)
-            baseline = Exposure(hazards.baseline, _gap_design(rows), gaps)
-            causes.append(Causes(baseline, np.arange(len(journeys))))
+            causes.append(Causes(Exposure(hazards.baseline, users, gaps), np.arange(len(journeys))))
         return Converting(tuple(causes), len(journeys))
 
     def ahead(self, parameters: Parameters, rows: pa.RecordBatch, horizons: Floats) -> Floats:
@@ -58,8 +79,8 @@ class HazardRows:
         return hazard
 
 
-def _gap_design(rows: pa.RecordBatch) -> Design:
-    codes = {name: numbers(rows[name]).astype(np.int64) for name in USER_STATE}
+def _gap_design(rows: pa.RecordBatch, **stand_ins: str) -> Design:
+    codes = {name: numbers(rows[stand_ins.get(name, name)]).astype(np.int64) for name in USER_STATE}
     return Design.of(codes, rows.num_rows)
 
 

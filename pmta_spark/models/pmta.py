@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 class Pmta(HazardModel):
     name = "pmta"
+    has_intervals = True
 
     @classmethod
     def structure(cls, paths: Paths, settings: "Settings") -> Structure:

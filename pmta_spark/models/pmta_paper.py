@@ -60,7 +60,13 @@ class PmtaPaper(HazardModel):
                     packed(training.touches, fixed.waiting),
                     packed(training.conversions, fixed.converting),
                 ],
-                Layout({"rate": touch_rate_predictor(training, structure, cls.rate_link)}),
+                Layout(
+                    {
+                        "rate": touch_rate_predictor(
+                            training.features, training.glance, structure, cls.rate_link
+                        )
+                    }
+                ),
                 settings.fit,
             )
             parameters = rates.parameters | delays.parameters
@@ -113,7 +119,7 @@ def _fit_delays(training: Training, structure: Structure, tick: float, settings:
         )
 
     scale = delay_predictors(
-        "exponential", training.last_delays, features, structure.delay, structure.by_channel
+        "exponential", training.glance.last_delays, features, structure.delay, structure.by_channel
     )
     channel = features.levels("channel")
     shape = Predictor("log", (Effect(channel, _FLAT_SD),))

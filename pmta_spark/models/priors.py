@@ -11,6 +11,7 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from pmta_spark.arrays import Floats
 from pmta_spark.likelihood.layout import Effect, Link, Predictor
 from pmta_spark.names import DAY_HOURS
 from pmta_spark.paths.features import Features
@@ -36,6 +37,11 @@ class DelayStart:
         # An exact median from counts by the second, of which the first hour has few.
         groups = delays.groupBy(F.least(hours, F.lit(_QUICK_HOURS))).agg(F.count("*"), F.avg(hours))
         _, counts, means = np.array(sorted(groups.collect()), float).T
+        return cls.of_groups(counts, means, tick_hours)
+
+    @classmethod
+    def of_groups(cls, counts: Floats, means: Floats, tick_hours: float) -> "DelayStart":
+        """From groups of delays in order, with all the slow ones in the last."""
         is_quick = means < _QUICK_HOURS
         total, quick = int(counts.sum()), counts[is_quick].sum()
         if not quick:  # A second speed is of use only where there are delays for it to explain.

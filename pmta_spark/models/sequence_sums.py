@@ -1,33 +1,23 @@
 """Sum a function of every path's sequence of channels, on the workers."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
-import pyarrow as pa
 
 from pmta_spark.arrays import Floats
-from pmta_spark.cluster import SHUFFLE_PARTITIONS, UNMEASURED_BATCHES, configured
+from pmta_spark.cluster import UNMEASURED_BATCHES, configured
 from pmta_spark.errors import PmtaError
-from pmta_spark.fitting.tree import PARTIAL_SUMS, leaf, tree_sum
+from pmta_spark.fitting.tree import Sum, sum_partitions
 from pmta_spark.paths.sequences import Sequences
 from pmta_spark.paths.source import PathSource
-
-Sum = TypeVar("Sum")
 
 
 def sum_over(paths: PathSource, summarise: Callable[[Iterable[Sequences]], Sum]) -> Sum:
     rows, to_sequences = paths.sequence_rows()
 
-    def sum_partition(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        yield pa.RecordBatch.from_pandas(leaf(summarise(to_sequences(batches))))
-
-    spark = rows.sparkSession
-    with configured(spark, UNMEASURED_BATCHES):
-        leaves = rows.mapInArrow(sum_partition, PARTIAL_SUMS)
-        total: Sum = tree_sum(leaves, int(str(spark.conf.get(SHUFFLE_PARTITIONS))))
-    return total
+    with configured(rows.sparkSession, UNMEASURED_BATCHES):
+        return sum_partitions(rows, lambda batches: summarise(to_sequences(batches)))
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,15 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Glance:
+    """The totals from which a fit starts."""
+
+    touches: float
+    gap_hours: float
+    last_delays: DelayStart
+
+
+@dataclass(frozen=True)
 class Training:
     features: Features
     touches: DataFrame
@@ -31,7 +40,7 @@ class Training:
     """The user's state, `hours` and `weight`."""
     conversions: DataFrame
     """The rows of `Paths.conversions` that the likelihood can explain."""
-    last_delays: DelayStart
+    glance: Glance
 
 
 @contextmanager
@@ -80,8 +89,16 @@ def training_rows(
     ):
         last_touches = conversions.where(has_touch).select(F.inline(F.slice("touches", -1, 1)))
         features = learn_features(combinations, last_touches, columns, bins)
-        start = DelayStart.of(last_touches, paths.timeline.clock.tick_hours)
-        yield Training(features, touches, combinations, gaps, conversions, start)
+        glance = Glance(
+            _total(combinations, F.col("weight")),
+            _total(gaps, F.col("hours") * F.col("weight")) if has_baseline else 0,
+            DelayStart.of(last_touches, paths.timeline.clock.tick_hours),
+        )
+        yield Training(features, touches, combinations, gaps, conversions, glance)
+
+
+def _total(rows: DataFrame, amount: Column) -> float:
+    return float(rows.agg(F.sum(amount)).collect()[0][0])
 
 
 def _observed_waits(rows: DataFrame, keys: Sequence[str], hours: Column, paths: Paths) -> DataFrame:

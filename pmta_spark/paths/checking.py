@@ -5,6 +5,8 @@ A checked table keeps every row. `problem` is null on the usable ones.
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta, timezone
+from functools import reduce
+from operator import or_
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
@@ -27,6 +29,8 @@ _PLACEHOLDER_IDS = (
 )
 _EARLIEST = datetime(EARLIEST_YEAR, 1, 1, tzinfo=timezone.utc)
 _CLOCK_SKEW = timedelta(days=1)
+_TOTAL_WORDS = r"(?i)^\W*(grand |sub-?)?totals?"
+_TOTAL, _FIRST_CELL_A_TOTAL = _TOTAL_WORDS + r"\s*(:.*)?$", _TOTAL_WORDS + r"\s*[,;|\t]"
 
 Checks = list[tuple[Column, str]]
 
@@ -43,7 +47,7 @@ def check_touches(
     for name in described_by:
         given = table.optional(name) if name in defaults else table.required(name)
         text = F.lit(defaults[name]) if given is None else _text(table, given)
-        columns[name] = _kind(text) if name == "kind" else _or_not_set(text)
+        columns[name] = _label(name, text)
     if table.is_text:
         undecoded = F.concat_ws("", *columns.values()).contains("\ufffd")
         checks.append((undecoded, problems.BAD_BYTES))
@@ -57,11 +61,34 @@ def check_conversions(table: RawTable, key: str, as_of: datetime | None) -> Data
     given = table.optional("value")
     value, value_checks = read_amount(table, F.lit(1.0) if given is None else given)
     checks += [*value_checks, (value < 0, problems.REFUND)]
-    is_text = given is not None and isinstance(table.type_of(given), StringType)
-    currency = (
-        amounts.currency(given) if given is not None and is_text else F.lit(None).cast("string")
+    columns |= {"value": value, "currency": _currency(table, given)}
+    return _checked(table, columns, checks, as_of)
+
+
+def check_spend(table: RawTable, keys: Sequence[str]) -> DataFrame:
+    """The amount is `value`. A negative one is a rebate, and counts."""
+    columns = {key: _label(key, _text(table, table.required(key))) for key in keys}
+    given = table.required("value")
+    value, checks = read_amount(table, given)
+    if table.is_text:
+        checks.append((F.concat_ws("", *columns.values()).contains("\ufffd"), problems.BAD_BYTES))
+    columns |= {"value": value, "_currency": _currency(table, given)}
+    # Budgets run on into the future.
+    until = datetime.now(timezone.utc) + _CLOCK_SKEW
+    checked = _checked(table, columns, [*checks, (value.isNull(), problems.NO_AMOUNT)], until)
+    if table.name != "spend":
+        return checked
+    labels = [F.col(name).rlike(_TOTAL) for name in (*keys, "time_text")]
+    is_total = reduce(or_, labels) | F.col("content").rlike(_FIRST_CELL_A_TOTAL)
+    return checked.withColumn(
+        "problem", F.when(is_total, problems.TOTAL).otherwise(F.col("problem"))
     )
-    return _checked(table, columns | {"value": value, "currency": currency}, checks, as_of)
+
+
+def _currency(table: RawTable, given: Column | None) -> Column:
+    if given is None or not isinstance(table.type_of(given), StringType):
+        return F.lit(None).cast("string")
+    return amounts.currency(given)
 
 
 def read_amount(table: RawTable, given: Column) -> tuple[Column, Checks]:
@@ -176,6 +203,10 @@ def _text(table: RawTable, column: Column) -> Column:
         whole = F.when(column % 1 == 0, column.cast("decimal(38, 0)").cast("string"))
         column = F.when(~F.isnan(column), F.coalesce(whole, column.cast("string")))
     return F.trim(column.cast("string"))
+
+
+def _label(name: str, text: Column) -> Column:
+    return _kind(text) if name == "kind" else _or_not_set(text)
 
 
 def _or_not_set(text: Column) -> Column:

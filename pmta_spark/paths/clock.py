@@ -2,22 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
-from typing import Literal, TypeAlias
 from zoneinfo import ZoneInfo
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from pmta_spark.names import DAY_SECONDS, HOUR_SECONDS
-
-Tick: TypeAlias = Literal["second", "minute", "hour", "day"]
-
-TICK_SECONDS: dict[Tick, int] = {
-    "second": 1,
-    "minute": 60,
-    "hour": HOUR_SECONDS,
-    "day": DAY_SECONDS,
-}
+from pmta_spark.names import HOUR_SECONDS, TICK_SECONDS, Tick
 
 
 def coarsest(*ticks: Tick) -> Tick:

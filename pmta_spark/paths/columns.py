@@ -27,6 +27,7 @@ _USUAL_NAMES = {
     "kind": "interaction|event_?type",
     "value": "value|revenue|amount|total",
     "conversion_id": "(order|transaction|conversion)_?(id|number)",
+    "spend": "spen[dt]|cost|amount|budget",
     "click_id": "click_?id|gclid",
 }
 _QUOTED_OR_COMPARED = re.compile(r"""('[^']*'|"[^"]*"|`[^`]*`)|([<>=]\s*-?\d{1,9})(?![\w.])""")

@@ -15,11 +15,9 @@ from pmta_spark.arrays import Ints
 from pmta_spark.batches import numbers
 from pmta_spark.errors import PmtaError
 from pmta_spark.likelihood.layout import Design
-from pmta_spark.names import MAX_LEVELS, NOT_SET
+from pmta_spark.names import ENOUGH_CONVERSIONS, MAX_LEVELS, NOT_SET
 
 _SCREENED_ROWS = 1_000
-# Given curves of their own, thousands of levels would each put a spike on their one conversion.
-_CONVERSIONS_FOR_OWN_DELAY = 20
 
 
 @dataclass(frozen=True)
@@ -148,7 +146,8 @@ def learn_features(
 
     def category(name: str) -> Category:
         levels = seen[seen["name"] == name]
-        timed = (levels["conversions"] >= _CONVERSIONS_FOR_OWN_DELAY).sum()
+        # With a curve each, thousands of levels would put a spike on their one conversion.
+        timed = (levels["conversions"] >= ENOUGH_CONVERSIONS).sum()
         return Category(levels["level"].tolist(), int(timed))
 
     return Features({name: bins.get(name) or category(name) for name in names})

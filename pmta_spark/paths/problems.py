@@ -17,6 +17,8 @@ NO_CLICK = "set aside: it has no click"
 BEFORE_CLICK = "set aside: it comes before its click"
 NO_ID = "set aside: no id"
 HEAVY_USER = "set aside: its id is over max_events_per_day"
+TOTAL = "set aside: a total of other rows"
+NO_AMOUNT = "set aside: no amount"
 REFUND = "set aside: a negative value, taken for a refund"
 
 WRONG_FIELD_COUNT = "rejected: not as many fields as the header has"

@@ -8,8 +8,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from pmta_spark.errors import PmtaError
-from pmta_spark.names import DAY_SECONDS
-from pmta_spark.paths.clock import TICK_SECONDS, Tick, coarsest, wall_seconds
+from pmta_spark.names import DAY_SECONDS, TICK_SECONDS, Tick
+from pmta_spark.paths.clock import coarsest, wall_seconds
 
 MAX_HEAVY_IDS = 20_000
 

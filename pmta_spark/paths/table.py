@@ -112,7 +112,8 @@ class Paths(PathSource):
     def conversions(self) -> DataFrame:
         """A row per conversion, with the gap before it and its `touches` at risk, oldest first.
 
-        The gap has its `user_state`. `gap_hours` is null for a user's first event.
+        The gap has its `user_state`, and `seems_new` if only the lookback is looked at.
+        `gap_hours` is null for a user's first event.
         """
         is_conversion = F.col("is_conversion")
         # Conversions with no user must not meet in one group.
@@ -129,6 +130,7 @@ class Paths(PathSource):
             {
                 "_delay": F.expr("lead(_closing) IGNORE NULLS").over(in_order) - seconds,
                 "_gap": seconds - F.lag(seconds).over(in_order),
+                "_two_back": seconds - F.lag(seconds, 2).over(in_order),
             }
         )
         touch = F.struct(
@@ -143,8 +145,12 @@ class Paths(PathSource):
             F.max("value").alias("value"),
             F.max(F.when(is_conversion, F.col("_gap") / HOUR_SECONDS)).alias("gap_hours"),
             F.max(is_conversion & (F.col("position") == 2)).alias("is_new"),
+            F.max(F.when(is_conversion, F.col("_two_back") / HOUR_SECONDS)).alias("_two_back"),
+            F.max(F.when(is_conversion, F.col("_delay"))).alias("_until_next"),
             F.sort_array(F.collect_list(F.when(F.col("at_risk_at_end"), touch))).alias("touches"),
         )
+        is_buyer = F.coalesce(F.col("path") > 0, F.lit(False))
+        lookback = self.timeline.lookback_hours
         return paths.select(
             "user_id",
             "conversion_id",
@@ -152,7 +158,33 @@ class Paths(PathSource):
             F.lit(1.0).alias("conversions"),
             "value",
             "gap_hours",
-            F.coalesce(F.col("path") > 0, F.lit(False)).alias("is_buyer"),
+            is_buyer.alias("is_buyer"),
             F.coalesce("is_new", F.lit(False)).alias("is_new"),
+            (~is_buyer & F.coalesce(F.col("_two_back") > lookback, F.lit(True))).alias("seems_new"),
+            F.coalesce(F.col("_until_next") <= lookback * HOUR_SECONDS, F.lit(False)).alias(
+                "buys_again"
+            ),
             "touches",
         ).persist()
+
+    def waiting(self, share: float) -> DataFrame:
+        """A share of the users with touches at risk at `as_of`, each with a `weight`.
+
+        The rows are like those of `conversions`, with delays and gaps measured to `as_of`.
+        """
+        at_risk = self.events.where(F.col("at_risk_at_end") & ~F.col("converted"))
+        touch = F.struct(
+            "position",
+            F.col("timestamp").alias("touch_time"),
+            F.col("at_risk_hours").alias("delay_hours"),
+            *self.touch_columns,
+        )
+        latest = {"weight": F.col("weight"), "gap_hours": F.col("gap_hours"), **user_state()}
+        return (
+            sampled(at_risk, share)
+            .groupBy("user_id")
+            .agg(
+                *(F.max(F.when(F.col("is_latest"), c)).alias(name) for name, c in latest.items()),
+                F.sort_array(F.collect_list(touch)).alias("touches"),
+            )
+        )

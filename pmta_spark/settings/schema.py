@@ -196,6 +196,14 @@ class LogisticSettings(Section):
     channel_share: Annotated[float, Field(gt=0, le=1)] = 0.5
 
 
+class ReturnsSettings(Section):
+    spend_per: Literal["day", "week", "month"] | None = None
+    scales: Annotated[
+        Several[Annotated[float, Field(ge=0, le=2)]], Field(min_length=1, max_length=20)
+    ] = [0, 0.5, 0.8, 1.2]
+    max_move: Share = 0.2
+
+
 class EvaluationSettings(Section):
     cutoff: Moment | None = None
     folds: Annotated[int, Field(ge=2, le=20)] = 4
@@ -227,6 +235,7 @@ class Settings(Section):
     clicks: Input = Input()
     conversions: Input = Input()
     path_table: Input = Input()
+    spend: Input = Input()
     output: str | None = None
     run_id: Annotated[str, Field(pattern=r"^\w[\w.+=-]{0,199}$")] | None = None
     model: str | None = None
@@ -261,6 +270,7 @@ class Settings(Section):
     markov: MarkovSettings = MarkovSettings()
     shapley: ShapleySettings = ShapleySettings()
     logistic_regression: LogisticSettings = LogisticSettings()
+    returns: ReturnsSettings = ReturnsSettings()
     evaluate: EvaluationSettings = EvaluationSettings()
     forecast: ForecastSettings = ForecastSettings()
     backtest: BacktestSettings = BacktestSettings()

@@ -19,6 +19,7 @@ class Channel:
     scale_hours: float
     traits: dict[str, str] = field(default_factory=dict)
     """Columns that the channel fixes, such as its site."""
+    cost_per_touch: float = 0.01
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,10 @@ class Campaign:
     """The factor on a touch that follows another channel's within a day."""
     targeted_touches: float = 0
     """Control touches shown to each user who is about to convert unprompted."""
+    companions: dict[str, str] = field(default_factory=dict)
+    """Most touches of each key's channel are followed within hours by one of its value's."""
+    scales: dict[str, float] = field(default_factory=dict)
+    """Factors on the number of some channels' touches. Organic conversions go on as before."""
     repeats: Repeats | None = None
     """If set, each user is one click, which may convert several times."""
     tick: Literal["second", "day"] = "second"
@@ -107,12 +112,12 @@ def demo() -> Campaign:
     """Six channels, one of which does nothing."""
     return Campaign(
         channels=(
-            Channel("Display", 0.40, 0.0015, 0.8, 100),
-            Channel("Video", 0.12, 0.009, 0.9, 180),
-            Channel("Social", 0.18, 0.005, 0.7, 48),
-            Channel("Paid search", 0.06, 0.025, 0.5, 6),
-            Channel("Email", 0.06, 0.012, 0.6, 30),
-            Channel(CONTROL, 0.18, 0, 1, DAY_HOURS),
+            Channel("Display", 0.40, 0.0015, 0.8, 100, cost_per_touch=0.06),
+            Channel("Video", 0.12, 0.009, 0.9, 180, cost_per_touch=0.25),
+            Channel("Social", 0.18, 0.005, 0.7, 48, cost_per_touch=0.1),
+            Channel("Paid search", 0.06, 0.025, 0.5, 6, cost_per_touch=0.4),
+            Channel("Email", 0.06, 0.012, 0.6, 30, cost_per_touch=0.12),
+            Channel(CONTROL, 0.18, 0, 1, DAY_HOURS, cost_per_touch=0.05),
         )
     )
 

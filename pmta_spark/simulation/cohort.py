@@ -9,6 +9,7 @@ from pmta_spark.simulation.campaign import CONTROL, Campaign
 from pmta_spark.simulation.drawing import ORGANIC, Drawing, Events
 
 _NO_EVENTS = Events(np.arange(0), np.zeros(0), np.arange(0))
+_ACCOMPANIED_SHARE, _COMPANION_HOURS = 0.8, 2
 
 
 class Cohort(Drawing):
@@ -22,12 +23,13 @@ class Cohort(Drawing):
         self._keenness = self._hidden_factors()
         intended = self._intended_purchases(arrival)
         touches = self._planned_touches(arrival) + self._targeted_touches(intended)
+        touches += self._companions(touches)
         first_touch = np.full(self._size, np.inf)
         np.minimum.at(first_touch, touches.user, touches.day)
         expiry = first_touch + self._id_lives()
         ads_end = np.minimum(expiry, campaign.days)
         log_end = np.minimum(expiry, campaign.days + campaign.follow_up_days)
-        touches = touches[touches.day < ads_end[touches.user]]
+        touches = self._scaled(touches[touches.day < ads_end[touches.user]])
 
         self._levels = self._levels_of(touches)
         causes = self._triggers(touches) + self._organic(intended, first_touch)
@@ -53,6 +55,22 @@ class Cohort(Drawing):
         user = np.repeat(np.arange(self._size), counts)
         day = arrival[user] + self._random.exponential(campaign.touch_spread_days, len(user))
         return Events(user, day, self._choose([c.share for c in campaign.channels], len(user)))
+
+    def _companions(self, touches: Events) -> Events:
+        followers = _NO_EVENTS
+        for leader, follower in self._campaign.companions.items():
+            led = touches[touches.channel == self._number_of(leader)]
+            led = led[self._random.random(len(led.day)) < _ACCOMPANIED_SHARE]
+            day = led.day + self._random.exponential(_COMPANION_HOURS / DAY_HOURS, len(led.day))
+            followers += Events(led.user, day, np.full(len(day), self._number_of(follower)))
+        return followers
+
+    def _scaled(self, touches: Events) -> Events:
+        if not self._campaign.scales:
+            return touches
+        scales = np.array([self._campaign.scales.get(c.name, 1) for c in self._campaign.channels])
+        copies = (scales[touches.channel] + self._random.random(len(touches.day))).astype(int)
+        return touches[np.repeat(np.arange(len(copies)), copies)]
 
     def _id_lives(self) -> Floats:
         mean, shape = self._campaign.id_life_days, self._campaign.id_life_shape
@@ -115,5 +133,7 @@ class Cohort(Drawing):
         return self._control_touches(purchases.user[buyer], days[buyer, email])
 
     def _control_touches(self, user: Ints, day: Floats) -> Events:
-        control = [channel.name for channel in self._campaign.channels].index(CONTROL)
-        return Events(user, day, np.full(len(user), control))
+        return Events(user, day, np.full(len(user), self._number_of(CONTROL)))
+
+    def _number_of(self, name: str) -> int:
+        return [channel.name for channel in self._campaign.channels].index(name)

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from math import ceil
 
+import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from pmta_spark.simulation.campaign import Campaign
@@ -32,3 +34,16 @@ def simulate(spark: SparkSession, campaign: Campaign, seed: int) -> tuple[DataFr
         return numbers.mapInArrow(rows, from_arrow_schema(table(specimen).schema))
 
     return draw(Drawing.exposures), draw(Drawing.conversions)
+
+
+def spend_of(exposures: DataFrame, campaign: Campaign) -> DataFrame:
+    """What the exposures cost, by date and channel."""
+    prices = exposures.sparkSession.createDataFrame(
+        pd.DataFrame(
+            [(channel.name, float(channel.cost_per_touch)) for channel in campaign.channels],
+            columns=["channel", "price"],
+        )
+    )
+    touches = exposures.groupBy(F.to_date("timestamp").alias("date"), "channel").count()
+    spend = F.round(F.col("count") * F.col("price"), 2).alias("spend")
+    return touches.join(prices, "channel").select("date", "channel", spend).coalesce(1)

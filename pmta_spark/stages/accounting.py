@@ -63,8 +63,8 @@ def nothing_usable(name: str, inputs: Sequence[Intake]) -> PmtaError:
     return PmtaError(f"The {name} have no usable row: {'; '.join(counts) or 'they are empty'}.")
 
 
-def too_many_rejected(intake: Intake, limit: float) -> str | None:
-    """Says what is wrong, with examples, if the share of rejected rows is over the limit."""
+def too_many_rejected(intake: Intake, limit: float | None) -> str | None:
+    """Says what is wrong, with examples, if too many rows are rejected: with no limit, any."""
     rejected = {p: n for p, n in intake.problems.most_common() if problems.outcome(p) == "rejected"}
     if not rejected:
         return None
@@ -72,7 +72,10 @@ def too_many_rejected(intake: Intake, limit: float) -> str | None:
     malformed = sum(rejected.get(problem, 0) for problem in problems.MALFORMED)
     wanted = max(intake.read - intake.problems[problems.EXCLUDED], 1)
     share = malformed / intake.read + (sum(rejected.values()) - malformed) / wanted
-    if share > limit:
+    remedy = "raise max_rejected_share to go on without them"
+    if limit is None:
+        verdict, remedy = "and none may be", "leave them out with `where`"
+    elif share > limit:
         verdict = f"which is {share:.1%} and over max_rejected_share ({limit:g})"
     elif problems.UNCLOSED_QUOTE in rejected:
         verdict = "and one of them holds an unknown number of others"
@@ -86,7 +89,7 @@ def too_many_rejected(intake: Intake, limit: float) -> str | None:
             *(f"  {rows:,}: {problems.reason(problem)}" for problem, rows in rejected.items()),
             "For example, with ids masked:",
             *(f"  {_example(row, intake)}" for row in examples),
-            "Mend the rows, or raise max_rejected_share to go on without them.",
+            f"Mend the rows, or {remedy}.",
         ]
     )
 

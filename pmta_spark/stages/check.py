@@ -18,7 +18,9 @@ from pmta_spark.settings import Settings
 from pmta_spark.stages.accounting import summary, too_many_rejected
 from pmta_spark.stages.context import Workspace
 from pmta_spark.stages.given_model import adopt_model
+from pmta_spark.stages.intake import is_given
 from pmta_spark.stages.log import Log, open_tables, read_log
+from pmta_spark.stages.spend import read_spend
 
 _LISTED = 5
 _EXPIRED_SHARE_OF_NOTE = 0.05
@@ -39,6 +41,10 @@ def check_inputs(spark: SparkSession, settings: Settings) -> Iterator[str]:
         for intake in log.inputs:
             if complaint := too_many_rejected(intake, settings.max_rejected_share):
                 raise PmtaError(complaint)
+        if is_given(workspace, "spend"):
+            given = read_spend(workspace)
+            dates = " from {} to {}".format(*given.spend.days) if given.spend.days else ", undated"
+            yield f"  spend: {given.reconciliation['used']:,} rows used{dates}"
         yield from _time(log)
         workspace.size_shuffles(sum(intake.profile.used for intake in log.inputs))
         yield from _users_and_channels(log)

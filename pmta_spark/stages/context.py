@@ -8,9 +8,11 @@ from functools import cached_property
 from pyspark.sql import DataFrame, SparkSession
 
 from pmta_spark import cluster
+from pmta_spark.decisions.spend import SpendInput
 from pmta_spark.errors import PmtaError
 from pmta_spark.lake.location import Location
 from pmta_spark.lake.manifest import Attempt, Manifest
+from pmta_spark.models.base import Model
 from pmta_spark.models.saved import MODEL_FILE, SavedModels
 from pmta_spark.paths.path_table import PathTable
 from pmta_spark.paths.source import PathSource
@@ -50,6 +52,7 @@ class Context(Workspace):
     output: Location
     given_model: SavedModels | None
     done: dict[str, Manifest] = field(default_factory=dict)
+    given_spend: SpendInput | None = None
 
     def table(self, stage: str, name: str) -> DataFrame:
         return self.spark.read.parquet((self.output / self.done[stage].folder / name).literal_glob)
@@ -84,11 +87,16 @@ class Context(Workspace):
     def fitted(self) -> SavedModels:
         return SavedModels.read(self.output / self.done["fit"].folder / MODEL_FILE)
 
+    @property
+    def models(self) -> list[Model]:
+        return self.fitted.chosen(self.settings.models)
+
 
 @dataclass(frozen=True)
 class Stage:
     name: str
-    work: Callable[[Context, Attempt], None]
+    work: Callable[[Context, Attempt], None] | None
+    """None for a stage that needs no Spark, which the runner then calls itself."""
     parents: tuple[str, ...]
     depends_on: tuple[str, ...]
     """The settings that its results depend on."""

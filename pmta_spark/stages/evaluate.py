@@ -70,10 +70,7 @@ def _work(context: Context, attempt: Attempt) -> None:
     figures = _figures(outcomes, settings.evaluate.top_n)
     figures += [{"metric": "delay_log_likelihood", **score} for score in delay_scores]
     table = scores.over_folds(pd.DataFrame(figures), "model", "horizon_days")
-    rows = context.spark.createDataFrame(table)
-    attempt.write_table(
-        "evaluation", rows.withColumn("horizon_days", F.col("horizon_days").cast("int")).coalesce(1)
-    )
+    attempt.write_small_table("evaluation", table.astype({"horizon_days": "Int32"}))
 
 
 def _predicting_models(settings: Settings) -> list[str]:

@@ -131,7 +131,7 @@ def _backtest(context: Context, attempt: Attempt) -> None:
     if by_date.empty:
         raise PmtaError("The test days have no clicks. Set --as-of to a busier time.")
     for name, table in (("backtest_by_date", by_date), ("backtest", backtest.scoreboard(by_date))):
-        attempt.write_table(name, context.spark.createDataFrame(table).coalesce(1))
+        attempt.write_small_table(name, table)
 
 
 FORECAST = Stage("forecast", _forecast, parents=(), depends_on=())

@@ -14,16 +14,21 @@ from pmta_spark.models.registry import model_named
 from pmta_spark.session import borrowed
 from pmta_spark.settings import Settings, load_settings
 from pmta_spark.stages import lineage
+from pmta_spark.stages.attribute import ATTRIBUTE
 from pmta_spark.stages.context import Context, Stage
 from pmta_spark.stages.evaluate import EVALUATE
 from pmta_spark.stages.given_model import adopt_model
-from pmta_spark.stages.modelling import ATTRIBUTE, FIT, PREDICT
+from pmta_spark.stages.intake import is_given
+from pmta_spark.stages.modelling import FIT, PREDICT
+from pmta_spark.stages.report import write_report
 from pmta_spark.stages.sessionize import SESSIONIZE
+from pmta_spark.stages.spend import read_spend
 
 log = logging.getLogger(__name__)
 
-STAGES = {stage.name: stage for stage in (SESSIONIZE, FIT, PREDICT, ATTRIBUTE, EVALUATE)}
-WHOLE_RUN = ("sessionize", "fit", "predict", "attribute")
+REPORT = Stage("report", None, ("sessionize", "fit", "attribute"), depends_on=())
+STAGES = {stage.name: stage for stage in (SESSIONIZE, FIT, PREDICT, ATTRIBUTE, EVALUATE, REPORT)}
+WHOLE_RUN = ("sessionize", "fit", "predict", "attribute", "report")
 
 
 def output_of(settings: Settings) -> Location:
@@ -73,11 +78,17 @@ def execute(
         lineage.require_compatible(STAGES[manifest.stage], manifest, settings)
     settings = _with_suitable_models(settings, frames or {})
 
-    spark = session()
-    with borrowed(spark, settings.timezone), ExitStack() as cleanup:
-        context = Context(spark, settings, frames or {}, cleanup, output, given_model, earlier)
-        made = [run_stage(context, run_id, stage) for stage in to_run]
-
+    made = []
+    if on_spark := [stage for stage in to_run if stage.work]:
+        spark = session()
+        with borrowed(spark, settings.timezone), ExitStack() as cleanup:
+            context = Context(spark, settings, frames or {}, cleanup, output, given_model, earlier)
+            if ATTRIBUTE in to_run and is_given(context, "spend"):
+                context.given_spend = read_spend(context)  # So that a slip is found before the fit.
+            made = [run_stage(context, run_id, stage) for stage in on_spark]
+    if REPORT in to_run:
+        others = lineage.standing([*made, *earlier.values()], list(STAGES.values())[:-1])
+        made.append(write_report(output, list(others.values()), lineage.recorded(settings)))
     current = lineage.standing([*made, *earlier.values()], list(STAGES.values()))
     is_whole = current.keys() >= set(WHOLE_RUN)
     return publish(output, list(current.values()), settings, "attribution", is_whole)
@@ -115,6 +126,7 @@ def run_stage(context: Context, run_id: str, stage: Stage) -> Manifest:
     attempt = Attempt(
         context.output, run_id, stage.name, parents, lineage.recorded(context.settings)
     )
+    assert stage.work is not None
     stage.work(context, attempt)
     context.done[stage.name] = attempt.finish()
     return attempt.manifest

@@ -15,6 +15,7 @@ from pmta_spark.stages.accounting import account
 from pmta_spark.stages.context import Context, Stage
 from pmta_spark.stages.intake import is_given, open_table, take_in
 from pmta_spark.stages.log import Log, read_log
+from pmta_spark.stages.spend import costs_of
 
 _SPLITS_PER_CORE = 8
 _PATHS_WRITER = {
@@ -58,7 +59,14 @@ def _read_events(context: Context, attempt: Attempt) -> Timeline:
     with attempt.step("profile"):
         log = read_log(context)
     account(context, attempt, log.inputs)
+    tables = [intake.table for intake in log.exposures]
+    costs = None if is_given(context, "spend") else costs_of(context, tables)
     write_paths(attempt, log)
+    days = [day for intake in log.exposures for day in intake.profile.days]
+    touched = min(d.first for d in days), log.timeline.clock.end_of_tick(max(d.last for d in days))
+    attempt.manifest.details["touched"] = [moment.isoformat() for moment in touched]
+    if costs is not None:
+        attempt.write_table("costs", costs)
     return log.timeline
 
 

@@ -12,7 +12,7 @@ from pmta_spark.session import borrowed
 from pmta_spark.settings import Settings
 from pmta_spark.settings.loading import explain
 from pmta_spark.simulation.campaign import PRESETS, VARIANTS, Campaign
-from pmta_spark.simulation.logs import simulate
+from pmta_spark.simulation.logs import simulate, spend_of
 
 
 def campaign_of(settings: Settings) -> Campaign:
@@ -27,6 +27,11 @@ def campaign_of(settings: Settings) -> Campaign:
         campaign = TypeAdapter(Campaign).validate_python(vars(varied) | chosen.campaign)
     except ValidationError as error:
         raise PmtaError(explain(error, "simulation.campaign")) from None
+    channels = [channel.name for channel in campaign.channels]
+    for name in {*campaign.scales, *campaign.companions, *campaign.companions.values()} - {
+        *channels
+    }:
+        raise PmtaError(f"The campaign has no channel '{name}'.{suggestion(name, channels)}")
     return campaign.with_rows(chosen.rows) if chosen.rows else campaign
 
 
@@ -34,8 +39,8 @@ def write_simulation(
     spark: SparkSession, settings: Settings, folder: Location
 ) -> dict[str, Location]:
     campaign = campaign_of(settings)
-    names = "exposures" if campaign.repeats is None else "clicks", "conversions"
-    locations = {name: folder / name for name in names}
+    names = ["exposures" if campaign.repeats is None else "clicks", "conversions"]
+    locations = {name: folder / name for name in names + ["spend"] * (campaign.repeats is None)}
     for location in locations.values():
         if location.exists():
             raise PmtaError(
@@ -43,7 +48,10 @@ def write_simulation(
             )
     tables = simulate(spark, campaign, settings.simulation.seed)
     with borrowed(spark, settings.timezone):
-        for (name, location), table in zip(locations.items(), tables, strict=True):
+        for name, table in zip(names, tables, strict=True):
             with step(f"simulate: {name}"):
-                table.write.parquet(location.uri)
+                table.write.parquet(locations[name].uri)
+        if "spend" in locations:
+            exposures = spark.read.parquet(locations["exposures"].literal_glob)
+            spend_of(exposures, campaign).write.parquet(locations["spend"].uri)
     return locations

@@ -94,7 +94,7 @@ def test_scores_are_gradients_of_each_conversions_log_hazard():
     numeric = finite_differences(
         lambda vector: np.log(block.hazards(Parameters(layout, vector))[0]), layout.prior_mean()
     )
-    scores = block.scores(Parameters(layout, layout.prior_mean()))
+    scores = block.scores(Parameters(layout, layout.prior_mean()), COUPLED_CHANNELS)
     np.testing.assert_allclose(scores.toarray(), numeric.T, atol=1e-7)
 
 

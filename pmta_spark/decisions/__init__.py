@@ -1,0 +1,1 @@
+"""From credit to decisions: intervals, conversions still to arrive, returns and the budget."""

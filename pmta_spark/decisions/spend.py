@@ -1,0 +1,93 @@
+"""Spend by day, and the dates over which it can be set against conversions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from itertools import pairwise
+from typing import Any, Literal, TypeAlias
+from zoneinfo import ZoneInfo
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from pmta_spark.decisions.period import Period
+from pmta_spark.errors import PmtaError
+
+Grain: TypeAlias = Literal["day", "week", "month"]
+
+_ONE_DAY, _INSTANT = timedelta(days=1), timedelta(microseconds=1)
+_LEAST_SHARE_OF_DAYS = 0.5
+
+
+@dataclass(frozen=True)
+class Spend:
+    rows: DataFrame
+    """`channel`, any roll-up columns, `spend` and, if it is dated, `date`."""
+    days: tuple[date, date] | None
+    """The first and the last that it covers."""
+
+    @classmethod
+    def of(cls, rows: DataFrame, grain: Grain | None) -> "Spend":
+        """A week's or a month's spend starts on its date, and is spread evenly over its days."""
+        if "date" not in rows.columns:
+            return cls(rows, None)
+        grain = grain or grain_of(
+            sorted(row.date for row in rows.select("date").distinct().collect())
+        )
+        if grain != "day":
+            end = F.date_add("date", 7) if grain == "week" else F.add_months("date", 1)
+            rows = rows.withColumn("spend", F.col("spend") / F.datediff(end, "date"))
+            rows = rows.withColumn("date", F.explode(F.sequence("date", F.date_sub(end, 1))))
+        first, last = rows.agg(F.min("date"), F.max("date")).collect()[0]
+        return cls(rows, first and (first, last))
+
+    def matched(self, reported: Period, touched: Period, zone: str) -> Period:
+        """The reported period, less any days at its ends that have touches but no spend."""
+        if self.days is None:
+            return reported
+        (first, last), (first_touched, last_touched) = self.days, days_of(touched, zone)
+        return reported & Period(
+            midnight(first, zone) if first > first_touched else None,
+            midnight(last + _ONE_DAY, zone) if last < last_touched else None,
+        )
+
+    def within(self, period: Period, zone: str) -> DataFrame:
+        """A day counts whole if the period has any of it."""
+        if self.days is None:
+            return self.rows
+        return self.rows.where(F.col("date").between(*days_of(period, zone)))
+
+
+@dataclass(frozen=True)
+class SpendInput:
+    spend: Spend
+    reconciliation: dict[str, Any]
+    """What became of the input's rows."""
+
+
+def grain_of(dates: Sequence[date]) -> Grain:
+    """What one row covers, judged from the distinct dates in order."""
+    steps = [(later - earlier).days for earlier, later in pairwise(dates)]
+    if steps and all(day.day == 1 for day in dates):
+        return "month"
+    if steps and min(steps) == 7 and all(step % 7 == 0 for step in steps):
+        return "week"
+    if steps and min(steps) == 1 and len(steps) >= _LEAST_SHARE_OF_DAYS * sum(steps):
+        return "day"
+    shown = ", ".join(map(str, dates[:3])) + ", …" * (len(dates) > 3)
+    raise PmtaError(
+        f"The spend's dates ({shown}) do not show how long each row covers. Set "
+        "returns.spend_per to day, week or month or, to count it all, spend.columns.date=NULL."
+    )
+
+
+def days_of(period: Period, zone: str) -> tuple[date, date]:
+    """The first and last dates of a period that has both ends."""
+    assert period.start is not None
+    assert period.end is not None
+    local = ZoneInfo(zone)
+    return period.start.astimezone(local).date(), (period.end - _INSTANT).astimezone(local).date()
+
+
+def midnight(day: date, zone: str) -> datetime:
+    return datetime.combine(day, time(), ZoneInfo(zone))
