@@ -125,10 +125,19 @@ def main() -> None:
     parser.add_argument("--campaigns", type=int, default=200)
     parser.add_argument("--users", type=int, default=100_000)
     parser.add_argument("--seed", type=int, default=1_000)
+    parser.add_argument("--lift", type=float, default=1, help="a factor on every conversion rate")
     options = parser.parse_args()
 
     pd.set_option("display.width", 200, "display.max_columns", 20)
-    base = replace(demo(), users=options.users)
+    base = replace(
+        demo(),
+        users=options.users,
+        channels=tuple(
+            replace(c, trigger_probability=c.trigger_probability * options.lift)
+            for c in demo().channels
+        ),
+        organic_per_day=demo().organic_per_day * options.lift,
+    )
     tallies, redrawn = [], []
     for number, (kind, campaign) in enumerate(campaigns(base, options.campaigns)):
         seed = options.seed + number

@@ -7,13 +7,14 @@ from typing import Any, TypeAlias
 from pyspark.sql import DataFrame, SparkSession
 
 from pmta_spark.errors import ConvergenceError, PmtaError
-from pmta_spark.lake.runs import Results, open_results
+from pmta_spark.lake.runs import PUBLISH, Results, open_results
 from pmta_spark.session import start_session
 from pmta_spark.settings import Settings, load_settings
 from pmta_spark.settings.loading import read_config
 from pmta_spark.simulation import logs
 from pmta_spark.stages.forecast import BACKTEST, FORECAST, execute_forecast
-from pmta_spark.stages.runner import STAGES, WHOLE_RUN, execute
+from pmta_spark.stages.planning import STAGES, WHOLE_RUN
+from pmta_spark.stages.runner import execute
 from pmta_spark.stages.simulate import campaign_of
 
 __all__ = ["ConvergenceError", "PmtaError", "Results", "Settings", "open_results", "start_session"]
@@ -39,8 +40,8 @@ def run(
     stages: Sequence[str] = WHOLE_RUN,
 ) -> Results:
     """Run the attribution job, or some of its stages, and publish the results under `output`."""
-    if not stages or not set(stages) <= STAGES.keys():
-        raise PmtaError(f"`stages` takes a list of: {', '.join(STAGES)}.")
+    if not stages or not set(stages) <= {*STAGES, PUBLISH}:
+        raise PmtaError(f"`stages` takes a list of: {', '.join(STAGES)}, {PUBLISH}.")
     resolved, frames = _resolve(
         settings,
         exposures=exposures,

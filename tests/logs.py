@@ -3,7 +3,8 @@
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
-from pmta_spark.models.saved import MODEL_FILE, SavedModels
+from pmta_spark.lake.runs import MODEL_FILE
+from pmta_spark.models.saved import SavedModels
 from pmta_spark.paths.clock import Clock
 from pmta_spark.paths.sessionize import sessionize
 from pmta_spark.paths.table import Paths

@@ -102,6 +102,7 @@ def costed(spark, campaign, tmp_path_factory):
 def test_every_table_reconciles(costed, campaign):
     results, cost = costed
     orders = pd.read_parquet(campaign[1])
+    cost -= results.stages["attribute"].details["spend"]["on_other_dates"]
     credits = ["channel_credit", "credit_by_date", "credit_by_site"]
     for name in [*credits, "channel_returns", "returns_by_date", "returns_by_site"]:
         totals = results.to_pandas(name).groupby("model").sum(numeric_only=True)

@@ -23,15 +23,8 @@ app = typer.Typer(
 
 _INPUT_FLAGS = ("exposures", "views", "clicks", "conversions")
 _JOB_FLAGS = (
-    *_INPUT_FLAGS,
-    "path-table",
-    "spend",
-    "output",
-    "models",
-    "model",
-    "as-of",
-    "from",
-    "to",
+    *(*_INPUT_FLAGS, "path-table", "spend", "output", "models", "model"),
+    *("as-of", "since", "from", "to", "catalog"),
 )
 _FORECAST_FLAGS = ("clicks", "conversions", "output", "window-days", "as-of")
 _SIMULATION_FLAGS = ("output", "preset", "variant", "rows", "seed")
@@ -40,6 +33,7 @@ _STAGE_HELP = {
     "fit": "Fit the models to a run's paths.",
     "predict": "Give each recent user's chance of converting.",
     "attribute": "Share each conversion among its causes, and set that against spend.",
+    "publish": "Let readers see a run whose stages were made with --set hold=true.",
 }
 
 
@@ -64,7 +58,7 @@ def demo(settings: "Settings") -> None:
 def simulate(settings: "Settings") -> None:
     """Write a simulated campaign's exposures and conversions, with each one's true cause."""
     from pmta_spark.session import start_session
-    from pmta_spark.stages.runner import output_of
+    from pmta_spark.stages.planning import output_of
     from pmta_spark.stages.simulate import write_simulation
 
     output = output_of(settings)
@@ -77,7 +71,7 @@ def simulate(settings: "Settings") -> None:
 def run(settings: "Settings") -> None:
     """Go from exposures and conversions to credit, returns, predictions and a report."""
     from pmta_spark.cli.printing import print_run
-    from pmta_spark.stages.runner import WHOLE_RUN
+    from pmta_spark.stages.planning import WHOLE_RUN
 
     print_run(_execute(settings, WHOLE_RUN))
 
@@ -155,13 +149,47 @@ def show(
     from pmta_spark.cli.printing import print_stored
     from pmta_spark.lake.runs import find_table
 
+    print_stored(find_table(_output(settings), settings.run_id, table), format.value)
+
+
+@app.command()
+@with_settings("output")
+def runs(
+    settings: "Settings",
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Delete those that need not be kept.")
+    ] = False,
+    keep_days: Annotated[
+        int, typer.Option(min=1, max=36_500, help="Keep the runs of so many days.")
+    ] = 30,
+) -> None:
+    """List the runs, each with the reason that pruning would keep it."""
+    from pmta_spark.cli.printing import print_runs
+    from pmta_spark.lake.location import Location
+    from pmta_spark.lake.retention import delete, list_runs
+
+    found = list_runs(Location.of(_output(settings)), keep_days)
+    found = {run_id: run for run_id, run in found.items() if settings.run_id in (None, run_id)}
+    if not found:
+        raise PmtaError(f"{Location.of(_output(settings))} holds no such runs. Check --output.")
+    for run in found.values():
+        if prune and run.kept_as is None:
+            delete(run)
+    print_runs(found, prune)
+
+
+def _output(settings: "Settings") -> str:
     if settings.output is None:
         raise PmtaError("Pass --output with the folder that holds the runs.")
-    print_stored(find_table(settings.output, settings.run_id, table), format.value)
+    return settings.output
 
 
 def _execute(settings: "Settings", stages: Sequence[str]) -> "Results":
     from pmta_spark.session import start_session
     from pmta_spark.stages.runner import execute
 
-    return execute(lambda: start_session(settings.spark), settings, stages)
+    # Spark's own catalog would be forgotten when the command ends.
+    lasting: dict[str, str | bool] = (
+        {"spark.sql.catalogImplementation": "hive"} if settings.catalog else {}
+    )
+    return execute(lambda: start_session(lasting | settings.spark), settings, stages)

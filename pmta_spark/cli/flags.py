@@ -36,6 +36,8 @@ FLAGS = {
     ),
     "from": Flag("from", "TIME", "Report conversions from this moment on."),
     "to": Flag("to", "TIME", "Report conversions before this moment."),
+    "since": Flag("since", "TIME", "Read only the exposures that conversions from then on need."),
+    "catalog": Flag("catalog", "DATABASE", "Also publish by date, to this database's tables."),
     "window-days": Flag(
         "forecast.window_days", "N", "How long after a click its conversions count."
     ),

@@ -15,6 +15,7 @@ from pmta_spark.errors import printable
 from pmta_spark.lake import export
 from pmta_spark.lake.location import Location
 from pmta_spark.lake.manifest import parquet_dataset
+from pmta_spark.lake.retention import Run
 from pmta_spark.lake.runs import REPORT_FILE, Results
 
 if TYPE_CHECKING:
@@ -119,6 +120,25 @@ def print_backtest(results: Results) -> None:
     ]
     print_table(["model", "mse", "actual / forecast", "gap closed"], rows)
     _print_next_steps(results)
+
+
+def print_runs(runs: dict[str, Run], were_pruned: bool) -> None:
+    def row(run_id: str, run: Run) -> list[str | None]:
+        as_of = next((m.as_of[:16].replace("T", " ") for m in run.finished if m.as_of), None)
+        error = run.finished[0].error if run.state == "failed" else None
+        kept = run.kept_as or ("no: deleted" if were_pruned else "no")
+        return [
+            run_id,
+            as_of,
+            f"{run.last_started:%Y-%m-%d %H:%M}",
+            run.state,
+            " ".join(run.stages),
+            kept,
+            error,
+        ]
+
+    header = ["run", "as_of (UTC)", "started (UTC)", "state", "stages", "kept", "error"]
+    print_table(header, (row(run_id, run) for run_id, run in runs.items()))
 
 
 def _print_next_steps(results: Results) -> None:

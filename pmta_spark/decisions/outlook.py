@@ -75,10 +75,14 @@ class Outlook:
         Where the buyer bought again anyway, a later conversion replaces nothing.
         """
         credit, later, again = self._sums(self.cohort, measure, "credit", replaced, "bought again")
+        one = self._per_conversion(measure, "credit")
+        credit, later = (
+            credit + one * self._sum("arrivals"),
+            later + one * self._sum("replaced later"),
+        )
         overall = later.sum() / max(credit[later > 0].sum(), 1e-12)
         # A small channel's few paths say little, so it leans on the others'.
-        weight = self._per_conversion(measure, "credit")
-        share = (later - again + overall * weight) / np.maximum(credit + weight, 1e-12)
+        share = (later - again + overall * one) / np.maximum(credit + one, 1e-12)
         return 1 - share.clip(0, 1)
 
     def _per_conversion(self, measure: str, name: str) -> Floats:

@@ -21,7 +21,7 @@ from pmta_spark.decisions.period import ALWAYS, Period
 from pmta_spark.likelihood.block import SMALLEST_CHANCE
 from pmta_spark.likelihood.delay import Interval
 from pmta_spark.likelihood.layout import Parameters
-from pmta_spark.likelihood.survival import Converting
+from pmta_spark.likelihood.survival import Converting, Exposure
 from pmta_spark.models.base import Weights
 from pmta_spark.models.channel_sums import ChannelSums, numbered
 from pmta_spark.models.credit import shares
@@ -62,24 +62,26 @@ class Summing:
     def arrivals(self, touched: Period, batch: pa.RecordBatch) -> ChannelSums:
         """Of rows of `Paths.waiting`: conversions that a touch will cause before any other does."""
         journeys, lookback = Journeys(batch), self.rows.timeline.lookback_hours
-        row = journeys.row_of_touch
-        waiting, first = numbers(batch["weight"]).copy(), np.zeros(len(row))
-        for start, end in pairwise(_STEPS_AHEAD):
-            step = self.rows.later(batch, start * lookback, end * lookback)
-            total, ((hazard, _), *_) = step.hazards(self.parameters)
+        row, hours_left = journeys.row_of_touch, lookback - journeys.delay_hours
+        weight = numbers(batch["weight"])[row] * touched.mask(journeys.touches["touch_time"])
+        waiting, first, in_lookback = np.ones(len(journeys)), np.zeros(len(row)), np.zeros(len(row))
+        for start, end in pairwise(np.multiply(_STEPS_AHEAD, lookback)):
+            total, ((hazard, _), *_) = self.rows.later(batch, start, end).hazards(self.parameters)
             total = np.maximum(total, SMALLEST_CHANCE)
-            first += hazard * (waiting * -np.expm1(-total) / total)[row]
+            first += weight * hazard * (waiting * -np.expm1(-total) / total)[row]
+            in_lookback += total[row] * np.clip((hours_left - start) / (end - start), 0, 1)
             waiting *= np.exp(-total)
-        first *= touched.mask(journeys.touches["touch_time"])
 
         touches = self.rows.later(batch, 0, lookback).causes[0].exposure
         hazard, pull = touches.evaluate(self.parameters)
         number, channels = numbered(journeys.touches["channel"])
         slopes = pull(first / np.maximum(hazard, SMALLEST_CHANCE))
         jacobian = self.parameters.layout.jacobian(touches.design, slopes, number, len(channels))
-        sums = {
-            "arrivals": np.bincount(number, first),
+        replaced = weight * _hazard_before(touches, self.parameters) * -np.expm1(-in_lookback)
+        sums: dict[str, Floats] = {
+            "arrivals": np.bincount(number, first).astype(float),
             "arrivals own": jacobian @ self.deviations.T,
+            "replaced later": np.bincount(number, replaced).astype(float),
         }
         return ChannelSums(channels, sums)
 
@@ -131,7 +133,8 @@ class _Credit:
         chosen = is_touched * selection.converted.mask(rows["conversion_time"])[self._row]
         credit = self._by_channel(self.credit * chosen)
         # The chance that a channel caused a conversion sooner, which something else then replaced.
-        sooner = self._by_channel(self._hazard_before() * chosen)
+        before = _hazard_before(self._competition.causes[0].exposure, self._summing.parameters)
+        sooner = self._by_channel(np.r_[before, np.zeros(len(journeys))] * chosen)
         if_off = sooner.expm1() - sooner.expm1().multiply(credit)
         for measure in MEASURES:
             amount = numbers(rows[measure])
@@ -147,13 +150,6 @@ class _Credit:
                 "bought again": credit @ (amount * numbers(rows["buys_again"])),
             }
             yield from ((f"{measure} {name}", total) for name, total in totals.items())
-
-    def _hazard_before(self) -> Floats:
-        touches = self._competition.causes[0].exposure
-        assert touches.interval.lo is not None
-        values = self._summing.parameters.at(touches.design)
-        hazard = touches.hazard(values, Interval(None, touches.interval.lo))[0]
-        return np.r_[hazard, np.zeros(len(self.journeys))]
 
     def _by_channel(self, of_cause: Floats) -> sparse.csr_array:
         """Channels × conversions."""
@@ -171,3 +167,9 @@ class _Credit:
             )
         )
         return jacobian @ self._summing.deviations.T
+
+
+def _hazard_before(touches: Exposure, parameters: Parameters) -> Floats:
+    """What the touches had built up when their interval began."""
+    assert touches.interval.lo is not None
+    return touches.hazard(parameters.at(touches.design), Interval(None, touches.interval.lo))[0]

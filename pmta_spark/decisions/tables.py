@@ -14,7 +14,7 @@ from pmta_spark.names import ORGANIC_LABELS
 
 def credit_intervals(outlook: Outlook, selection: Selection) -> pd.DataFrame:
     """By channel: `conversions_low` to `value_high`."""
-    columns = {}
+    columns: dict[str, Floats] = {}
     for measure in MEASURES:
         credit = outlook.credit(measure, selection)
         columns |= credit.columns(measure)
@@ -23,7 +23,7 @@ def credit_intervals(outlook: Outlook, selection: Selection) -> pd.DataFrame:
 
 
 def still_to_arrive(outlook: Outlook) -> pd.DataFrame:
-    columns = {}
+    columns: dict[str, Floats] = {}
     for measure in MEASURES:
         columns |= outlook.arrivals(measure).columns(measure)
         columns |= outlook.at_maturity(measure).columns(f"{measure}_at_maturity")

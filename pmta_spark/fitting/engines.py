@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import reduce
-from math import ceil
 from operator import add
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -15,7 +14,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pmta_spark.batches import map_pieces
-from pmta_spark.cluster import cached, cores
+from pmta_spark.cluster import cached
 from pmta_spark.errors import PmtaError
 from pmta_spark.fitting import tree
 from pmta_spark.fitting.tree import Sum
@@ -27,7 +26,6 @@ if TYPE_CHECKING:
 CELLS = "block binary"
 
 _MEGABYTE = 2**20
-_PARTITION_BYTES = 128 * _MEGABYTE
 _DRIVER_THREADS = 4
 
 
@@ -84,9 +82,9 @@ class SparkEngine:
 def open_engine(sources: Sequence[DataFrame], settings: "FitSettings") -> Iterator[Engine]:
     """Hold the blocks of these `CELLS` until the `with` ends."""
     cells = reduce(lambda left, right: left.union(right), sources)
-    partitions = settings.partitions or cores(cells.sparkSession)
     with cached(cells):
-        size = cells.agg(F.sum(F.length("block"))).collect()[0][0] or 0
+        totals = cells.select(F.length("block").alias("size"), F.spark_partition_id().alias("part"))
+        size, last = totals.agg(F.sum("size"), F.max("part")).fillna(0).collect()[0]
         fits_driver = size <= settings.driver_cap_mb * _MEGABYTE
         if settings.engine == "driver" and not fits_driver:
             raise PmtaError(
@@ -96,7 +94,8 @@ def open_engine(sources: Sequence[DataFrame], settings: "FitSettings") -> Iterat
         if settings.engine != "spark" and fits_driver:
             yield DriverEngine([pickle.loads(cell) for (cell,) in cells.collect()])
             return
-        if settings.partitions is None:
-            partitions *= max(ceil(size / _PARTITION_BYTES / partitions), 1)
-        with cached(cells.repartition(partitions)) as blocks:
-            yield SparkEngine(blocks, partitions, settings.tree_fan_in)
+        # Blocks are never shuffled. Those of a lost worker are packed again, perhaps with their
+        # rows in another order, and only a whole partition is sure to have the same rows.
+        partitions = min(settings.partitions or last + 1, last + 1)
+        blocks = cells.coalesce(partitions) if partitions <= last else cells
+        yield SparkEngine(blocks, partitions, settings.tree_fan_in)

@@ -1,7 +1,9 @@
 """Find the files that a path names, and tell their format."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from hashlib import sha256
 
 import pyarrow as pa
 from pyarrow import fs
@@ -44,13 +46,15 @@ class Files:
     sizes: list[int]
     base: Location | None
     """The folder below which `key=value` folders hold partition columns, if there are any."""
+    fingerprint: str
+    """It changes if a file is added, removed or rewritten."""
 
 
-def find_files(given: Location) -> Files | None:
-    """The data files at a file, folder or glob. None if nothing is there."""
+def find_files(given: Location, is_wanted: Callable[[str], bool] = bool) -> Files | None:
+    """The data files at a file, folder or glob, by their paths. None if nothing is there."""
     info = given.info()
     if info.type == fs.FileType.File:
-        return Files([given], [info.size], None)
+        return Files([given], [info.size], None, _fingerprint([info]))
     base, pattern = given, ".*"
     if info.type == fs.FileType.NotFound:
         wildcard = re.search(r"/[^/]*[*?\[{]", given.path)
@@ -60,17 +64,24 @@ def find_files(given: Location) -> Files | None:
         pattern = _as_pattern(given.path[wildcard.start() + 1 :]) + "(/.*)?"
     selector = fs.FileSelector(base.key, recursive=True, allow_not_found=True)
     entries = (e for e in base.filesystem.get_file_info(selector) if e.type == fs.FileType.File)
-    sizes = {entry.path[len(base.key) + 1 :]: entry.size for entry in entries}
-    names = sorted(n for n in sizes if re.fullmatch(pattern, n) and not _NOT_DATA.search(n))
+    infos = {entry.path[len(base.key) + 1 :]: entry for entry in entries if is_wanted(entry.path)}
+    names = sorted(n for n in infos if re.fullmatch(pattern, n) and not _NOT_DATA.search(n))
     if len(names) > MAX_FILES:
         raise PmtaError(f"{given} has over {MAX_FILES:,} files. Compact them, or narrow the glob.")
-    names = [name for name in names if sizes[name]]
+    names = [name for name in names if infos[name].size]
     first_folders = {name.partition("/")[0] for name in names}
     if partitioned := re.search("/[^/]*=", base.path if base != given else ""):
         root: Location | None = Location(base.root, base.path[: partitioned.start()])
     else:
         root = base if all("=" in folder for folder in first_folders) else None
-    return Files([base / name for name in names], [sizes[name] for name in names], root)
+    found = [infos[name] for name in names]
+    return Files(
+        [base / name for name in names], [f.size for f in found], root, _fingerprint(found)
+    )
+
+
+def _fingerprint(files: list[fs.FileInfo]) -> str:
+    return sha256(repr([(f.path, f.size, f.mtime_ns) for f in files]).encode()).hexdigest()[:16]
 
 
 def format_of(files: Files, setting: str | None) -> str:

@@ -61,6 +61,10 @@ class Location:
         return self.path.rpartition("/")[2]
 
     @property
+    def parent(self) -> "Location":
+        return Location(self.root, self.path.rpartition("/")[0])
+
+    @property
     def filesystem(self) -> fs.FileSystem:
         return _connect(self.root)[0]
 
@@ -70,14 +74,19 @@ class Location:
         return _connect(self.root)[1] + self.path
 
     def info(self) -> fs.FileInfo:
-        return self.filesystem.get_file_info(self.key)
+        try:
+            return self.filesystem.get_file_info(self.key)
+        except OSError as error:
+            raise PmtaError(redact(f"{self} cannot be reached: {error}")) from None
 
     def exists(self) -> bool:
         return self.info().type != fs.FileType.NotFound
 
+    def entries(self) -> list[fs.FileInfo]:
+        return self.filesystem.get_file_info(fs.FileSelector(self.key, allow_not_found=True))
+
     def folders(self) -> list["Location"]:
-        entries = self.filesystem.get_file_info(fs.FileSelector(self.key, allow_not_found=True))
-        return [self / entry.base_name for entry in entries if entry.type == fs.FileType.Directory]
+        return [self / e.base_name for e in self.entries() if e.type == fs.FileType.Directory]
 
     def create(self) -> None:
         self.filesystem.create_dir(self.key)

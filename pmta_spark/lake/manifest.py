@@ -4,10 +4,11 @@ Nothing is overwritten or renamed, so no failure can harm what was there before.
 """
 
 import json
+import re
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any
@@ -27,11 +28,17 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 _FILE = "manifest.json"
+_STAMP = "%Y%m%dT%H%M%S"
+ATTEMPT_NAME = re.compile(r"[a-z]+-(\d{8}T\d{6})-[0-9a-f]+")
 
 
 def fresh_name() -> str:
     """Sorts by time, and two processes never choose the same."""
-    return f"{datetime.now(timezone.utc):%Y%m%dT%H%M%S}-{secrets.token_hex(3)}"
+    return f"{datetime.now(timezone.utc):{_STAMP}}-{secrets.token_hex(3)}"
+
+
+def started_at(attempt: Location) -> datetime:
+    return datetime.strptime(attempt.name.split("-")[1], _STAMP).replace(tzinfo=timezone.utc)
 
 
 def check_version(saved: dict[str, Any], known: int, location: Location) -> None:
@@ -58,13 +65,36 @@ class Manifest:
     as_of: str = ""
     finished: str = ""
     stopped: bool = False
-    """Whether the stage refused its input. Then its tables only explain why."""
+    """Whether the stage failed. Then `error` and its tables only explain why."""
+    error: str | None = None
+    inputs: dict[str, dict[str, Any] | None] = field(default_factory=dict)
+    """What each input was when the stage began. None where that cannot be told."""
+    spark: dict[str, str | None] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
     tables: dict[str, int] = field(default_factory=dict)
     """The rows in each table."""
     files: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any]
+
+    @classmethod
+    def naming(
+        cls,
+        parents: list["Manifest"],
+        stage: str,
+        folder: str,
+        settings: dict[str, Any],
+        run_id: str = "",
+    ) -> "Manifest":
+        """A manifest that is yet to be filled in."""
+        return cls(
+            run_id=run_id or parents[0].run_id,
+            stage=stage,
+            folder=folder,
+            parents={parent.stage: parent.folder for parent in parents},
+            as_of=parents[0].as_of if parents else "",
+            settings=settings,
+        )
 
     @classmethod
     def read(cls, folder: Location) -> "Manifest | None":
@@ -78,6 +108,8 @@ class Manifest:
 
 
 class Attempt:
+    """Use it in a `with`, whose end writes the manifest of its success or failure."""
+
     def __init__(
         self,
         output: Location,
@@ -88,19 +120,26 @@ class Attempt:
     ) -> None:
         folder = f"runs/{run_id}/{stage}-{fresh_name()}"
         self.location = output / folder
-        self.manifest = Manifest(
-            run_id=run_id,
-            stage=stage,
-            folder=folder,
-            parents={parent.stage: parent.folder for parent in parents},
-            as_of=parents[0].as_of if parents else "",
-            settings=settings,
-        )
+        self.manifest = Manifest.naming(parents, stage, folder, settings, run_id)
         self._started = time.perf_counter()
         try:
             self.location.create()
         except OSError as error:
             raise PmtaError(f"The output {output} cannot be written: {error}") from None
+
+    def __enter__(self) -> "Attempt":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if error is None:
+            self._finish()
+            return
+        # Spark's messages, and our examples, can quote rows.
+        is_ours = isinstance(error, PmtaError)
+        self.manifest.error = str(error).partition("\n")[0] if is_ours else type(error).__name__
+        self.manifest.stopped = True
+        with suppress(OSError):  # The store itself may be what failed.
+            self._finish()
 
     @contextmanager
     def step(self, name: str) -> Iterator[None]:
@@ -131,9 +170,8 @@ class Attempt:
         (self.location / name).write_text(text)
         self.manifest.files.append(name)
 
-    def finish(self) -> Manifest:
+    def _finish(self) -> None:
         self.manifest.seconds["total"] = round(time.perf_counter() - self._started, 2)
         self.manifest.finished = datetime.now(timezone.utc).isoformat(timespec="microseconds")
         text = json.dumps(asdict(self.manifest), indent=2, ensure_ascii=False)
         (self.location / _FILE).write_text(text)
-        return self.manifest

@@ -15,8 +15,9 @@ from pyspark.sql import functions as F
 from pmta_spark.errors import PmtaError
 from pmta_spark.lake.delimited import read_delimited
 from pmta_spark.lake.dialect import decode_start
-from pmta_spark.lake.files import FILE_FORMATS, find_files, format_of
+from pmta_spark.lake.files import FILE_FORMATS, Files, find_files, format_of
 from pmta_spark.lake.location import Location, redact
+from pmta_spark.lake.partitions import Partitions
 from pmta_spark.paths import problems
 from pmta_spark.paths.columns import CONTENT, FAULT, FILE, RawTable, quoted
 from pmta_spark.settings import Input
@@ -31,23 +32,30 @@ _SIGNS_OF_A_BAD_FILE = re.compile(
 )
 
 
-def read_input(spark: SparkSession, table: str, source: Input, needs: Collection[str]) -> RawTable:
+def read_input(
+    spark: SparkSession,
+    table: str,
+    source: Input,
+    needs: Collection[str],
+    dates: Partitions | None = None,
+) -> RawTable:
     """`needs` are the standard names of the columns that the job will ask for."""
     if source.path is None:
         raise PmtaError(f"No {table} were given. Pass --{table} with a file, folder or table.")
     reader = spark.read.options(**source.options)
     if source.format is not None and source.format not in FILE_FORMATS:
-        return from_frame(table, source, reader.format(source.format).load(source.path))
+        return from_frame(table, source, reader.format(source.format).load(source.path), dates)
 
     given = Location.of(source.path)
     _refuse_versioned(given, table)
-    files = find_files(given)
+    files = files_of(source, dates)
     if files is None:
         if _TABLE_NAME.fullmatch(source.path) and _is_table(spark, source.path):
-            return from_frame(table, source, reader.table(source.path))
+            return from_frame(table, source, reader.table(source.path), dates)
         raise PmtaError(f"The {table} were not found: {given} is no file, folder or catalog table.")
     if not files.locations:
-        raise PmtaError(f"The {table} are empty: there is no data in {given}.")
+        when = f" for {dates.column} {dates.first} to {dates.last}" if dates else ""
+        raise PmtaError(f"The {table} are empty: there is no data in {given}{when}.")
     if files.base is not None:
         reader = reader.option("basePath", files.base.uri)
 
@@ -68,7 +76,17 @@ def read_input(spark: SparkSession, table: str, source: Input, needs: Collection
     )
 
 
-def from_frame(table: str, source: Input, rows: DataFrame) -> RawTable:
+def files_of(source: Input, dates: Partitions | None) -> Files | None:
+    """None for an input that is not plain files."""
+    if source.path is None or source.format not in (None, *FILE_FORMATS):
+        return None
+    return find_files(Location.of(source.path), dates.has_file if dates else bool)
+
+
+def from_frame(
+    table: str, source: Input, rows: DataFrame, dates: Partitions | None = None
+) -> RawTable:
+    rows = dates.of_table(rows) if dates else rows
     return _traced(
         table, source, rows.withColumn(FILE, F.lit(redact(source.path or "(DataFrame)")))
     )

@@ -1,7 +1,7 @@
 """The runs in an output folder. Readers see only what a `publish` manifest names."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING
 
 from pmta_spark.errors import PmtaError, suggestion
 from pmta_spark.lake.location import Location
-from pmta_spark.lake.manifest import Manifest, parquet_dataset
+from pmta_spark.lake.manifest import ATTEMPT_NAME, Manifest, parquet_dataset
 
 if TYPE_CHECKING:
     import pandas as pd
     from pyspark.sql import DataFrame, SparkSession
 
 PUBLISH = "publish"
+CATALOG = "catalog"
+MODEL_FILE = "model.json"
 REJECTED_ROWS = "rejected_rows"
 REPORT_FILE = "report.html"
 _LISTING_THREADS = 16  # An object store answers slowly, but many questions at once.
@@ -24,7 +26,8 @@ _LISTING_THREADS = 16  # An object store answers slowly, but many questions at o
 def attempt_folders(output: Location, run_id: str | None = None) -> list[Location]:
     runs = [output / "runs" / run_id] if run_id else (output / "runs").folders()
     with ThreadPoolExecutor(_LISTING_THREADS) as threads:
-        return [folder for folders in threads.map(Location.folders, runs) for folder in folders]
+        found = [folder for folders in threads.map(Location.folders, runs) for folder in folders]
+    return [folder for folder in found if ATTEMPT_NAME.fullmatch(folder.name)]
 
 
 def manifests(
@@ -98,20 +101,28 @@ def published(output: Location, run_id: str | None = None) -> Iterator[Results]:
         yield Results(output, manifest)
 
 
+def fitted(runs: Iterable[Results], job: str) -> Iterator[Results]:
+    """Those of a job's runs that fitted their own model."""
+    for results in runs:
+        is_own = results.published.details["job"] == job and not results.published.settings["model"]
+        if is_own and MODEL_FILE in results.contents:
+            yield results
+
+
 def open_results(
     output: str | os.PathLike[str], run_id: str | None = None, having: str | None = None
 ) -> Results:
-    """The latest published run.
+    """The latest published run that is whole or, if none is, the latest of all.
 
-    With `having`, runs still being made a stage at a time are passed over until they have that
-    table. A whole run never is: an older table must not pass for one of its own.
+    With `having`, a run being made a stage at a time counts once it has that table. A whole run
+    is never passed over: an older table must not pass for one of its own.
     """
     root = Location.of(output)
     latest, whole_jobs = None, set()
     for results in published(root, run_id):
         latest = latest or results
         job, is_whole = results.published.details["job"], results.published.details["whole"]
-        if having is None or (job not in whole_jobs and having in results.contents):
+        if is_whole if having is None else job not in whole_jobs and having in results.contents:
             return results
         if is_whole:
             whole_jobs.add(job)

@@ -51,7 +51,7 @@ def effect_sums(
         is_logit = parameters.layout.predictors[name].link == "logit"
         terms[name] = np.log(values[name]), {name: touches * (1 - is_logit * values[name])}
 
-    sums = {"touches": np.bincount(number, touches)}
+    sums: dict[str, Any] = {"touches": np.bincount(number, touches)}
     for name, (term, slopes) in terms.items():
         sums[name] = np.bincount(number, term * touches)
         if deviations is not None:
@@ -81,7 +81,7 @@ def channel_effects(sums: ChannelSums, lookback_hours: float) -> pd.DataFrame:
 
 
 def _ceiling(name: str, lookback: Floats) -> Floats | float:
-    return {"quick_share": 1.0, "median_delay_hours": lookback}.get(name, np.inf)
+    return 1.0 if name == "quick_share" else lookback if name == "median_delay_hours" else np.inf
 
 
 def _median_shifts(

@@ -8,12 +8,12 @@ from typing import Any
 from pmta_spark.errors import PmtaError
 from pmta_spark.lake.location import Location
 from pmta_spark.lake.manifest import check_version
+from pmta_spark.lake.runs import MODEL_FILE
 from pmta_spark.models import registry
 from pmta_spark.models.base import Model
 from pmta_spark.paths.timeline import Timeline
 
 FORMAT_VERSION = 1
-MODEL_FILE = "model.json"
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class SavedModels:
     """Of the log that they were fitted on."""
     settings: dict[str, Any]
     """Those that scoring must share with fitting."""
+    location: Location | None = None
+    """Where they were read from."""
 
     def dumps(self) -> str:
         saved = {
@@ -41,7 +43,7 @@ class SavedModels:
             saved = json.loads(location.read_bytes())
             check_version(saved, FORMAT_VERSION, location)
             models = {k: model_named(k).from_json(state) for k, state in saved["models"].items()}
-            return cls(models, Timeline.from_json(saved["timeline"]), saved["settings"])
+            return cls(models, Timeline.from_json(saved["timeline"]), saved["settings"], location)
         except (OSError, ValueError, KeyError, TypeError):
             raise PmtaError(
                 f"{location} is not a saved model. Give --model a run's {MODEL_FILE}, or an "

@@ -4,6 +4,7 @@ OUTCOMES = ("filtered", "duplicate", "set aside", "rejected")
 
 EXCLUDED = "filtered: by `where`"
 AFTER_AS_OF = "filtered: at or after as_of"
+TOO_OLD = "filtered: too old to bear on conversions from `since` on"
 UNWATCHED = "filtered: from before conversions were logged, as observed_from says"
 PAST_WINDOW = "filtered: past the window after its click"
 SEARCH_AD = "filtered: a search ad, by channels.search_ads"

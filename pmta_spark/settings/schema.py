@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Collection
-from datetime import datetime, timezone
+from datetime import datetime, time, timedelta, timezone
 from typing import Annotated, Any, Literal, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -88,6 +88,7 @@ class Input(Section):
     format: str | None = None
     columns: dict[str, str] = {}
     where: str | None = None
+    partition: str = "date"
     encoding: str = "utf-8"
     separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     multiline: bool | None = None
@@ -238,6 +239,8 @@ class Settings(Section):
     spend: Input = Input()
     output: str | None = None
     run_id: Annotated[str, Field(pattern=r"^\w[\w.+=-]{0,199}$")] | None = None
+    hold: bool = False
+    catalog: Annotated[str, Field(pattern=r"^\w+(\.\w+)?$")] | None = None
     model: str | None = None
     models: Annotated[Several[str], Field(min_length=1)] = [
         "pmta",
@@ -252,6 +255,7 @@ class Settings(Section):
     tick: Literal["second", "minute", "hour", "day"] | None = None
     as_of: Moment | None = None
     observed_from: Moment | None = None
+    since: Moment | None = None
     report_from: Moment | None = Field(None, alias="from")
     report_to: Moment | None = Field(None, alias="to")
     lookback_days: Days = 30
@@ -292,6 +296,32 @@ class Settings(Section):
                 hint = suggestion(name, known) or f" The choices are: {', '.join(known)}."
                 raise ValueError(f"'{table}.columns.{name}' is not a setting.{hint}")
         return self
+
+    @model_validator(mode="after")
+    def _sound_dates(self) -> "Settings":
+        since, start = self.moment(self.since), self.moment(self.report_from)
+        if since and start and start < since:
+            raise ValueError("`from` is before `since`, so its conversions would lack touches.")
+        for moment in filter(None, (start or since, self.moment(self.report_to))):
+            if self.catalog and moment.astimezone(ZoneInfo(self.timezone)).time() != time():
+                raise ValueError(
+                    "A catalog's dates are replaced whole: give from, to and since as dates."
+                )
+        return self
+
+    @property
+    def exposures_from(self) -> datetime | None:
+        """The midnight before which no touch bears on conversions from `since` on."""
+        if (since := self.moment(self.since)) is None:
+            return None
+        zone, back = (
+            ZoneInfo(self.timezone),
+            timedelta(self.lookback_days * (1 + self.features.context)),
+        )
+        start = datetime.combine(since.astimezone(zone), time(), zone)
+        # Across a clock change, days on the calendar and days of 24 hours differ.
+        earliest = min(start - back, (start.astimezone(timezone.utc) - back).astimezone(zone))
+        return datetime.combine(earliest, time(), zone)
 
     @property
     def touch_columns(self) -> list[str]:

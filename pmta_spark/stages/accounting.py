@@ -44,8 +44,6 @@ def account(context: Context, attempt: Attempt, inputs: Sequence[Intake]) -> Non
     attempt.write_table(REJECTED_ROWS, reduce(lambda left, right: left.union(right), kept))
     for intake in inputs:
         if complaint := too_many_rejected(intake, context.settings.max_rejected_share):
-            attempt.manifest.stopped = True
-            attempt.finish()
             show = f"pmta show {REJECTED_ROWS} --output {shlex.quote(str(context.output))}"
             raise PmtaError(f"{complaint}\nNo results were published. To see all of them: {show}")
 

@@ -57,14 +57,18 @@ class _Crediting:
         """The keys of each table of totals besides the channels'."""
         if self.of_touches is None:
             return {}
-        dated = {"date": ("date", "channel")} if isinstance(self.context.paths, Paths) else {}
-        return {name: (name,) for name in self.context.settings.roll_up} | dated
+        keys: dict[str, tuple[str, ...]] = {name: (name,) for name in self.context.settings.roll_up}
+        return (
+            keys | {"date": ("date", "channel")} if isinstance(self.context.paths, Paths) else keys
+        )
 
 
 def _work(context: Context, attempt: Attempt) -> None:
     settings, paths = context.settings, context.paths
     require_columns(paths, settings.roll_up)
-    reported = Period(settings.moment(settings.report_from), settings.moment(settings.report_to))
+    reported = Period(
+        settings.moment(settings.report_from or settings.since), settings.moment(settings.report_to)
+    )
     conversions = paths.conversions.where(reported.holds("conversion_time"))
     of_touches = None
     if by_touch := [model for model in context.models if isinstance(model, PathModel)]:
@@ -112,7 +116,7 @@ def _returns(
         attempt.manifest.details["matched_dates"] = _dates(context, matched)
     rows = respelled(rows, set(credit["channel"]))
     models = [model.name for model in context.models]
-    by_channel = _largest_first(
+    by_channel: pd.DataFrame = _largest_first(
         returns(crediting.by_channel(matched), rows, models, "channel"), "channel"
     ).toPandas()
 
@@ -199,14 +203,23 @@ def _logged(context: Context) -> Period:
 
 
 def _dates(context: Context, period: Period) -> list[str]:
-    return list(map(str, days_of(period & _logged(context), context.settings.timezone)))
+    """Conversions count from before the first touch too, where there are any."""
+    first = context.done["sessionize"].details["first_event"]
+    known = Period(datetime.fromisoformat(first), context.paths.timeline.as_of)
+    return list(map(str, days_of(period & known, context.settings.timezone)))
 
 
 def _largest_first(totals: DataFrame, *keys: str) -> DataFrame:
-    order = "model", *keys[:-1], F.desc("conversions"), keys[-1]
-    return totals.coalesce(1).sortWithinPartitions(*order)
+    return totals.coalesce(1).sortWithinPartitions(
+        "model", *keys[:-1], F.desc("conversions"), keys[-1]
+    )
 
 
 ATTRIBUTE = Stage(
-    "attribute", _work, ("sessionize", "fit"), ("from", "to", "roll_up", "spend", "returns")
+    "attribute",
+    _work,
+    ("sessionize", "fit"),
+    ("from", "to", "roll_up", "spend", "returns"),
+    shaped_by=("models",),
+    reads=("spend",),
 )

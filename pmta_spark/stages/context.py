@@ -12,8 +12,9 @@ from pmta_spark.decisions.spend import SpendInput
 from pmta_spark.errors import PmtaError
 from pmta_spark.lake.location import Location
 from pmta_spark.lake.manifest import Attempt, Manifest
+from pmta_spark.lake.runs import MODEL_FILE
 from pmta_spark.models.base import Model
-from pmta_spark.models.saved import MODEL_FILE, SavedModels
+from pmta_spark.models.saved import SavedModels
 from pmta_spark.paths.path_table import PathTable
 from pmta_spark.paths.source import PathSource
 from pmta_spark.paths.table import Paths
@@ -99,4 +100,8 @@ class Stage:
     """None for a stage that needs no Spark, which the runner then calls itself."""
     parents: tuple[str, ...]
     depends_on: tuple[str, ...]
-    """The settings that its results depend on."""
+    """The settings that its results depend on. A later stage may not contradict them."""
+    shaped_by: tuple[str, ...] = ()
+    """Further settings that affect what it makes, but which a later stage may change."""
+    reads: tuple[str, ...] = ()
+    """The settings that name its inputs."""

@@ -8,7 +8,8 @@ from pmta_spark.lake.manifest import fresh_name
 from pmta_spark.lake.runs import Results
 from pmta_spark.settings import Settings, load_settings
 from pmta_spark.simulation.truth import misallocated, shares_beside_truth
-from pmta_spark.stages.runner import WHOLE_RUN, execute, output_of
+from pmta_spark.stages.planning import WHOLE_RUN, output_of
+from pmta_spark.stages.runner import execute
 from pmta_spark.stages.simulate import campaign_of, write_simulation
 
 _DEFAULTS = {"output": "pmta-demo", "models": ["pmta", "last_touch"]}

@@ -18,9 +18,9 @@ from pmta_spark.forecasting.nbdfm import Nbdfm, forecaster_named
 from pmta_spark.forecasting.training import click_training
 from pmta_spark.lake.manifest import Attempt, fresh_name
 from pmta_spark.lake.reading import bad_files_explained
-from pmta_spark.lake.runs import Results
+from pmta_spark.lake.runs import MODEL_FILE, Results
 from pmta_spark.models.base import Model
-from pmta_spark.models.saved import MODEL_FILE, SavedModels
+from pmta_spark.models.saved import SavedModels
 from pmta_spark.names import NOT_SET
 from pmta_spark.paths.clicks import ClickLog
 from pmta_spark.paths.features import Category
@@ -30,7 +30,8 @@ from pmta_spark.stages.accounting import account, nothing_usable
 from pmta_spark.stages.click_log import ClickInputs, read_clicks
 from pmta_spark.stages.context import Context, Stage
 from pmta_spark.stages.given_model import adopt_model
-from pmta_spark.stages.runner import output_of, publish, run_stage
+from pmta_spark.stages.planning import output_of
+from pmta_spark.stages.runner import publish, run_stage
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,8 @@ def execute_forecast(
     frames: Mapping[str, DataFrame] | None = None,
 ) -> Results:
     output, run_id = output_of(settings), settings.run_id or fresh_name()
+    if settings.since or settings.hold or settings.catalog:
+        raise PmtaError("since, hold and catalog are settings of attribution, not of forecasts.")
     settings, given_model = adopt_model(settings, "forecast", forecaster_named)
     settings = load_settings({"models": [Nbdfm.name]}, settings.explicit())
     for name in settings.models:
@@ -134,5 +137,5 @@ def _backtest(context: Context, attempt: Attempt) -> None:
         attempt.write_small_table(name, table)
 
 
-FORECAST = Stage("forecast", _forecast, parents=(), depends_on=())
-BACKTEST = Stage("backtest", _backtest, parents=(), depends_on=())
+FORECAST = Stage("forecast", _forecast, (), (), reads=("clicks", "conversions", "model"))
+BACKTEST = Stage("backtest", _backtest, (), (), reads=("clicks", "conversions"))

@@ -6,9 +6,9 @@ from pyarrow import fs
 
 from pmta_spark.errors import PmtaError
 from pmta_spark.lake.location import Location
-from pmta_spark.lake.runs import published
+from pmta_spark.lake.runs import MODEL_FILE, fitted, published
 from pmta_spark.models.base import Model
-from pmta_spark.models.saved import MODEL_FILE, SavedModels
+from pmta_spark.models.saved import SavedModels
 from pmta_spark.settings import Settings, load_settings
 from pmta_spark.stages.lineage import differences, recorded
 
@@ -38,12 +38,8 @@ def _locate(given: Location, settings: Settings, job: str) -> Location:
     if (given / MODEL_FILE).exists():
         return given / MODEL_FILE
     as_of = settings.moment(settings.as_of)
-    for results in published(given):
-        is_in_time = as_of is None or results.published.as_of <= as_of.isoformat()
-        is_fitted = (
-            results.published.details["job"] == job and not results.published.settings["model"]
-        )
-        if is_in_time and is_fitted and MODEL_FILE in results.contents:
+    for results in fitted(published(given), job):
+        if as_of is None or results.published.as_of <= as_of.isoformat():
             return results.location(MODEL_FILE)
     until = f" by {as_of:%Y-%m-%d %H:%M} UTC" if as_of else ""
     raise PmtaError(f"{given} holds no model fitted{until}. Fit one first.")

@@ -10,6 +10,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from pmta_spark.errors import PmtaError
+from pmta_spark.lake.partitions import Partitions
 from pmta_spark.lake.reading import from_frame, read_input
 from pmta_spark.paths import coverage, problems
 from pmta_spark.paths.checking import check_conversions, marked, usable
@@ -84,10 +85,10 @@ def is_given(workspace: Workspace, name: str) -> bool:
 
 
 def open_table(workspace: Workspace, name: str, needs: Collection[str]) -> RawTable:
-    source = getattr(workspace.settings, name)
+    source, dates = getattr(workspace.settings, name), Partitions.needed(name, workspace.settings)
     if name in workspace.frames:
-        return from_frame(name, source, workspace.frames[name])
-    return read_input(workspace.spark, name, source, needs)
+        return from_frame(name, source, workspace.frames[name], dates)
+    return read_input(workspace.spark, name, source, needs, dates)
 
 
 def take_in(

@@ -2,19 +2,23 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import reduce
 from operator import getitem
 from typing import Any
 
 from pmta_spark.errors import PmtaError
+from pmta_spark.lake.files import Files, find_files
 from pmta_spark.lake.location import SECRET_NAME, Location, redact
 from pmta_spark.lake.manifest import Manifest
+from pmta_spark.lake.partitions import Partitions
+from pmta_spark.lake.reading import files_of
 from pmta_spark.lake.runs import manifests
+from pmta_spark.models.saved import SavedModels
 from pmta_spark.settings import Settings, load_settings
 from pmta_spark.stages.context import Stage
 
-_OF_THE_COMMAND = {"output", "run_id", "spark", "simulation"}
+_OF_THE_COMMAND = {"output", "run_id", "spark", "simulation", "hold", "catalog"}
 
 
 def recorded(settings: Settings) -> dict[str, Any]:
@@ -28,6 +32,33 @@ def recorded(settings: Settings) -> dict[str, Any]:
 
     dumped = settings.model_dump(mode="json", by_alias=True, exclude=_OF_THE_COMMAND)
     return clean(dumped, "")
+
+
+def inputs(
+    stage: Stage, settings: Settings, frames: Collection[str], model: SavedModels | None
+) -> dict[str, dict[str, Any] | None]:
+    """What a stage is about to read, as `Manifest.inputs`."""
+    found: dict[str, dict[str, Any] | None] = {}
+    for name in stage.reads:
+        source = getattr(settings, name)
+        if name != "model" and (name in frames or source.path):
+            files = files_of(source, Partitions.needed(name, settings))
+            found[name] = _described(files) if files else None
+    if "model" in stage.reads and model and model.location and (file := find_files(model.location)):
+        found["model"] = _described(file) | {
+            "location": str(model.location),
+            "run_id": model.location.parent.parent.name,
+        }
+    return found
+
+
+def _described(files: Files) -> dict[str, Any]:
+    return {"files": len(files.sizes), "bytes": sum(files.sizes), "fingerprint": files.fingerprint}
+
+
+def settings_of(manifest: Manifest) -> dict[str, Any]:
+    """With the defaults of any settings that are newer than it."""
+    return recorded(load_settings(manifest.settings))
 
 
 def inherit(settings: Settings, earlier: Manifest) -> Settings:
@@ -47,7 +78,7 @@ def differences(keys: Iterable[str], then: dict[str, Any], now: dict[str, Any]) 
 
 
 def require_compatible(stage: Stage, manifest: Manifest, settings: Settings) -> None:
-    if changed := differences(stage.depends_on, manifest.settings, recorded(settings)):
+    if changed := differences(stage.depends_on, settings_of(manifest), recorded(settings)):
         raise PmtaError(
             f"The {stage.name} stage of run {manifest.run_id} was made with other settings: "
             f"{'; '.join(changed)}. Run pmta {stage.name} again, or leave those settings out."
@@ -63,7 +94,9 @@ def run_to_continue(
     """
     starts = [start for start in manifests(output, first.name) if not start.stopped]
     for start in starts:
-        if not differences(first.depends_on, start.settings, recorded(inherit(settings, start))):
+        if not differences(
+            first.depends_on, settings_of(start), recorded(inherit(settings, start))
+        ):
             return start.run_id
     return starts[0].run_id if starts and not may_start_anew else None
 

@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from pmta_spark.paths import cleaning, limits, problems
-from pmta_spark.paths.checking import check_touches
+from pmta_spark.paths.checking import check_touches, marked
 from pmta_spark.paths.columns import RawTable
 from pmta_spark.paths.sessionize import CONTEXT_COLUMNS, sessionize
-from pmta_spark.paths.timeline import Timeline
+from pmta_spark.paths.timeline import Timeline, instant
 from pmta_spark.stages.accounting import nothing_usable
 from pmta_spark.stages.context import Workspace
 from pmta_spark.stages.intake import (
@@ -86,7 +87,11 @@ def read_log(workspace: Workspace, tables: list[RawTable] | None = None) -> Log:
 
     def check(table: RawTable) -> DataFrame:
         defaults = {"kind": _KIND_OF_TABLE[table.name]}
-        return check_touches(table, ["user_id"], described_by, defaults, as_of)
+        rows = check_touches(table, ["user_id"], described_by, defaults, as_of)
+        start = settings.exposures_from
+        return (
+            marked(rows, F.col("timestamp") < instant(start), problems.TOO_OLD) if start else rows
+        )
 
     checked = [check(table) for table in raw_exposures]  # A wrong column is found before any pass.
     workspace.size_shuffles(0)
@@ -102,6 +107,10 @@ def _with_timeline(found: Log) -> Log:
     if not any(intake.profile.used for intake in found.exposures):
         return found
     timeline = timeline_of(found.exposures, found.conversions, settings, settings.lookback_days)
+    if (since := settings.moment(settings.since)) and settings.model is None:
+        # Earlier conversions may have lost their touches, so a fit must not learn from them.
+        start = max(filter(None, (timeline.observed_from, timeline.clock.floor(since))))
+        timeline = replace(timeline, observed_from=start)
     *exposures, conversions = (i.before(timeline.as_of, settings.timezone) for i in found.inputs)
     return replace(found, exposures=exposures, conversions=conversions, known_timeline=timeline)
 

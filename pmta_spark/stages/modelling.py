@@ -1,14 +1,17 @@
 """The stages that fit the models, and predict with them."""
 
 from dataclasses import asdict
+from datetime import timedelta
+from math import inf
 
 from pmta_spark.cluster import UNMEASURED_BATCHES, configured
 from pmta_spark.errors import PmtaError
 from pmta_spark.evaluation.ongoing import recalibrations, with_ongoing
 from pmta_spark.lake.manifest import Attempt
+from pmta_spark.lake.runs import MODEL_FILE
 from pmta_spark.models.base import PredictingModel
 from pmta_spark.models.registry import model_named
-from pmta_spark.models.saved import MODEL_FILE, SavedModels
+from pmta_spark.models.saved import SavedModels
 from pmta_spark.paths.source import PathSource
 from pmta_spark.paths.table import Paths
 from pmta_spark.stages.context import Context, Stage
@@ -52,10 +55,17 @@ def _predict(context: Context, attempt: Attempt) -> None:
         return
     with configured(context.spark, UNMEASURED_BATCHES):
         with attempt.step("recalibrate"):
-            lines = recalibrations(model, paths, horizons)
+            lines = recalibrations(model, paths, _with_history(context, horizons))
         attempt.write_table("predictions", with_ongoing(model.predict(paths, horizons), lines))
     recalibrated = {days: asdict(line) for days, line in lines.items()}
     attempt.manifest.details = {"model": model.name, "recalibration": recalibrated}
+
+
+def _with_history(context: Context, horizons: list[int]) -> list[int]:
+    """Where old exposures were not read, those that leave half a lookback to predict from."""
+    start, timeline = context.settings.exposures_from, context.paths.timeline
+    days_read = (timeline.as_of - start) / timedelta(days=1) if start else inf
+    return [days for days in horizons if days + timeline.lookback_days / 2 <= days_read]
 
 
 def require_columns(paths: PathSource, names: list[str]) -> None:
@@ -81,5 +91,9 @@ FIT = Stage(
         "shapley",
         "logistic_regression",
     ),
+    shaped_by=("models",),
+    reads=("model",),
 )
-PREDICT = Stage("predict", _predict, ("sessionize", "fit"), ("horizon_days",))
+PREDICT = Stage(
+    "predict", _predict, ("sessionize", "fit"), ("horizon_days",), shaped_by=("models",)
+)

@@ -18,15 +18,14 @@ _PERSONAL = ("paths", "fitting_paths", "touch_credit", "predictions", "held_out"
 def write_report(
     output: Location, stages: Sequence[Manifest], settings: dict[str, Any]
 ) -> Manifest:
-    attempt = Attempt(output, stages[0].run_id, "report", list(stages), settings)
-    results = Results(output, attempt.manifest)
     forecasts = (run for run in published(output) if run.published.details["job"] == "forecast")
-    attempt.write_file(REPORT_FILE, page(results, next(forecasts, None)))
-    for stage in stages:
-        for name, rows in stage.tables.items():
+    with Attempt(output, stages[0].run_id, "report", list(stages), settings) as attempt:
+        results = Results(output, attempt.manifest)
+        attempt.write_file(REPORT_FILE, page(results, next(forecasts, None)))
+        for name, rows in (table for stage in stages for table in stage.tables.items()):
             if rows <= _MOST_EXPORTED_ROWS and not name.startswith(_PERSONAL):
                 text = io.StringIO()
                 write_csv(parquet_dataset(results.location(name)), text)
                 # Without the byte-order mark, Excel would not take the file for UTF-8.
                 attempt.write_file(f"{name}.csv", "\ufeff" + text.getvalue())
-    return attempt.finish()
+    return attempt.manifest

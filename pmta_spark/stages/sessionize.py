@@ -5,7 +5,9 @@ from datetime import datetime, timezone
 from pyspark.sql import DataFrame
 
 from pmta_spark.cluster import configured
+from pmta_spark.errors import PmtaError
 from pmta_spark.lake.manifest import Attempt
+from pmta_spark.lake.partitions import EXPOSURE_TABLES
 from pmta_spark.lake.reading import bad_files_explained
 from pmta_spark.paths.clock import Clock
 from pmta_spark.paths.path_table import TOTALS, check_path_table
@@ -62,12 +64,23 @@ def _read_events(context: Context, attempt: Attempt) -> Timeline:
     tables = [intake.table for intake in log.exposures]
     costs = None if is_given(context, "spend") else costs_of(context, tables)
     write_paths(attempt, log)
+    _require_all_rows(attempt, sum(intake.profile.used for intake in log.inputs))
     days = [day for intake in log.exposures for day in intake.profile.days]
     touched = min(d.first for d in days), log.timeline.clock.end_of_tick(max(d.last for d in days))
     attempt.manifest.details["touched"] = [moment.isoformat() for moment in touched]
+    first = min(intake.profile.days[0].first for intake in log.inputs if intake.profile.days)
+    attempt.manifest.details["first_event"] = first.isoformat()
     if costs is not None:
         attempt.write_table("costs", costs)
     return log.timeline
+
+
+def _require_all_rows(attempt: Attempt, expected: int) -> None:
+    if (stored := attempt.manifest.tables["paths"]) != expected:
+        raise PmtaError(
+            f"{expected:,} rows were checked, but {stored:,} were stored. Either an input changed "
+            "during the run, or the workers do not share the output's disk: give it as a URI."
+        )
 
 
 def _read_path_table(context: Context, attempt: Attempt) -> Timeline:
@@ -83,30 +96,17 @@ def _read_path_table(context: Context, attempt: Attempt) -> Timeline:
     return Timeline(clock, as_of, None, settings.lookback_days, settings.max_touches)
 
 
+_LOGS = (*EXPOSURE_TABLES, "conversions", "path_table")
 SESSIONIZE = Stage(
     "sessionize",
     _work,
     parents=(),
     depends_on=(
-        *(
-            "exposures",
-            "views",
-            "clicks",
-            "conversions",
-            "timezone",
-            "tick",
-            "as_of",
-            "observed_from",
-        ),
-        *(
-            "lookback_days",
-            "max_touches",
-            "max_events_per_day",
-            "features.context",
-            "path_table",
-            "cleaning",
-            "channels.search",
-            "channels.search_ads",
-        ),
+        *_LOGS,
+        *("timezone", "tick", "as_of", "observed_from", "since", "lookback_days", "max_touches"),
+        *("max_events_per_day", "features.context", "cleaning"),
+        *("channels.search", "channels.search_ads"),
     ),
+    shaped_by=("features", "roll_up", "max_rejected_share", "spend.path", "model"),
+    reads=_LOGS,
 )

@@ -17,8 +17,9 @@ from pmta_spark.decisions.budget import moves
 from pmta_spark.decisions.spend import grain_of
 from pmta_spark.simulation.campaign import demo
 
-# A fifth of users convert, so that other ads pick up enough for the tests to tell.
-LIVELY = replace(demo(), users=15_000, channels=LIVELY_CHANNELS, organic_per_day=0.002)
+# A sixth of users convert, so that other ads pick up enough for the tests to tell. The organic rate
+# stays low: a redrawn total also regains organic conversions from long after the lookback.
+LIVELY = replace(demo(), users=15_000, channels=LIVELY_CHANNELS)
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,121 @@
+"""Publish by date to catalog tables, by pointing each date's partition at a finished folder."""
+
+from collections.abc import Mapping
+from datetime import date, datetime, timedelta
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from pmta_spark.cluster import configured
+from pmta_spark.decisions.period import Period
+from pmta_spark.decisions.spend import days_of
+from pmta_spark.errors import PmtaError
+from pmta_spark.lake.location import Location
+from pmta_spark.lake.manifest import Attempt, Manifest
+from pmta_spark.lake.runs import CATALOG
+from pmta_spark.session import borrowed
+from pmta_spark.settings import Settings
+from pmta_spark.stages.lineage import recorded
+
+# No features, so that the tables keep their shape when the settings change.
+_COLUMNS = {
+    "touch_credit": [
+        *("model", "conversion_id", "user_id", "conversion_time", "touch_time"),
+        *("channel", "credit", "value"),
+    ],
+    "credit_by_date": ["model", "channel", "conversions", "value"],
+    "returns_by_date": ["model", "channel", "conversions", "value", "spend"],
+    "predictions": ["user_id", "horizon_days", "probability", "probability_ongoing"],
+}
+_MARK = "pmta.format_version"
+_LITERAL_SQL = {
+    "spark.sql.variable.substitute": "false",
+    "spark.sql.parser.escapedStringLiterals": "false",
+}
+
+
+def has_tables(stages: Mapping[str, Manifest]) -> bool:
+    return any(name in stage.tables for stage in stages.values() for name in _COLUMNS)
+
+
+def publish(
+    spark: SparkSession,
+    output: Location,
+    current: Mapping[str, Manifest],
+    fresh: Mapping[str, Manifest],
+    settings: Settings,
+) -> Manifest:
+    """The manifest comes before the pointing, so that pruning spares whatever may be pointed at."""
+    sources = {name: stage for stage in fresh.values() for name in _COLUMNS if name in stage.tables}
+    stages, pointers = list(current.values()), {}
+    with borrowed(spark, settings.timezone), configured(spark, _LITERAL_SQL):
+        with Attempt(output, stages[0].run_id, CATALOG, stages, recorded(settings)) as attempt:
+            for name, stage in sources.items():
+                rows = spark.read.parquet((output / stage.folder / name).literal_glob)
+                table, folder = f"{settings.catalog}.{name}", attempt.location / name
+                with attempt.step(name):
+                    _require_table(
+                        spark, table, rows.select(_COLUMNS[name]), output / CATALOG / name
+                    )
+                    days = _write_by_date(name, rows, stage, folder, settings.timezone)
+                pointers[table] = {str(day): folder / f"date={day}" for day in days}
+            attempt.manifest.details["dates"] = {t: list(days) for t, days in pointers.items()}
+        for table, folders in pointers.items():
+            _point(spark, table, folders)
+    return attempt.manifest
+
+
+def _write_by_date(
+    name: str, rows: DataFrame, stage: Manifest, folder: Location, zone: str
+) -> list[date]:
+    """Each date gets a folder, since one with no rows must replace what was there too."""
+    if name == "predictions":
+        as_of = datetime.fromisoformat(stage.as_of)
+        first = last = days_of(Period(as_of, as_of), zone)[1]
+        rows = rows.withColumn("date", F.lit(last.isoformat()).cast("date"))
+    else:
+        dates = stage.details["matched_dates" if name == "returns_by_date" else "dates"]
+        first, last = map(date.fromisoformat, dates)
+        if name == "touch_credit":
+            rows = rows.withColumn("date", F.to_date("conversion_time"))
+    rows.select(*_COLUMNS[name], "date").write.partitionBy("date").parquet(folder.uri)
+    days = [first + timedelta(days) for days in range((last - first).days + 1)]
+    for day in days:
+        (folder / f"date={day}").create()
+    return days
+
+
+def _require_table(spark: SparkSession, table: str, rows: DataFrame, home: Location) -> None:
+    """It is external, so dropping it deletes no run's files."""
+    columns = ", ".join(f"`{name}` {kind}" for name, kind in rows.dtypes)
+    home.create()
+    spark.sql(f"CREATE DATABASE IF NOT EXISTS {_name(table.rpartition('.')[0])}")
+    spark.sql(
+        f"CREATE TABLE IF NOT EXISTS {_name(table)} ({columns}, `date` date) USING parquet "
+        f"PARTITIONED BY (`date`) LOCATION {_text(home.uri)} TBLPROPERTIES ('{_MARK}' = '1')"
+    )
+    if _MARK not in {row.key for row in spark.sql(f"SHOW TBLPROPERTIES {_name(table)}").collect()}:
+        raise PmtaError(f"The table {table} is not one of pmta's. Give --catalog another database.")
+
+
+def _point(spark: SparkSession, table: str, folders: Mapping[str, Location]) -> None:
+    """Each date changes in one step, and is never absent or doubled."""
+    partitions = spark.sql(f"SHOW PARTITIONS {_name(table)}").collect()
+    known = {partition.removeprefix("date=") for (partition,) in partitions}
+    added = []
+    for day, folder in folders.items():
+        partition, location = f"PARTITION (`date` = '{day}')", f"LOCATION {_text(folder.uri)}"
+        if day in known:
+            spark.sql(f"ALTER TABLE {_name(table)} {partition} SET {location}")
+        else:
+            added.append(f"{partition} {location}")
+    if added:
+        spark.sql(f"ALTER TABLE {_name(table)} ADD IF NOT EXISTS {' '.join(added)}")
+
+
+def _name(dotted: str) -> str:
+    return ".".join(f"`{part}`" for part in dotted.split("."))
+
+
+def _text(text: str) -> str:
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"

@@ -1,0 +1,45 @@
+"""Find the stages that an interrupted run finished, if they would come out the same again."""
+
+from collections.abc import Collection, Sequence
+
+from pmta_spark import __version__
+from pmta_spark.lake.location import Location
+from pmta_spark.lake.manifest import Manifest
+from pmta_spark.lake.runs import PUBLISH, manifests
+from pmta_spark.models.saved import SavedModels
+from pmta_spark.settings import Settings
+from pmta_spark.stages import lineage
+from pmta_spark.stages.context import Stage
+
+
+def unpublished_stages(
+    output: Location,
+    settings: Settings,
+    stages: Sequence[Stage],
+    frames: Collection[str],
+    model: SavedModels | None,
+) -> dict[str, Manifest]:
+    """Of the last run that was never published and started as this one would."""
+    attempts, now = manifests(output, run_id=settings.run_id), lineage.recorded(settings)
+    seen = {f for attempt in attempts if attempt.stage == PUBLISH for f in attempt.parents.values()}
+    failed = {attempt.run_id for attempt in attempts if attempt.stopped}
+    # A run that is neither named nor failed may still be going, so only its twin may join it.
+    left = [
+        attempt
+        for attempt in attempts
+        if attempt.folder not in seen
+        and attempt.package_version == __version__
+        and (settings.run_id or attempt.run_id in failed or attempt.settings == now)
+    ]
+    if not left:
+        return {}
+    inputs = {stage.name: lineage.inputs(stage, settings, frames, model) for stage in stages}
+    same = [
+        attempt
+        for stage in stages
+        if None not in inputs[stage.name].values()
+        for attempt in left
+        if (attempt.stage, attempt.inputs) == (stage.name, inputs[stage.name])
+        and not lineage.differences((*stage.depends_on, *stage.shaped_by), attempt.settings, now)
+    ]
+    return lineage.standing(same, stages)
