@@ -65,6 +65,20 @@ def test_a_run_is_not_resumed_once_its_input_has_changed(pmta, flags, tmp_path):
     assert credit_of(pmta_spark.open_results(tmp_path / "out"), "linear") == {"Video": 1}
 
 
+def test_a_filter_on_ids_and_credentials_stay_out_of_manifests(pmta, flags, tmp_path):
+    private = "exposures.where=user_id != 'ann@example.com'", "exposures.options.passphrase=hush"
+    assert pmta("sessionize", *flags, *(f"--set={setting}" for setting in private))[0] == 0
+    assert pmta("attribute", *flags, f"--set={private[0]}")[0] == 0
+    assert not re.search(
+        "ann@|hush", "".join(file.read_text() for file in tmp_path.rglob("*.json"))
+    )
+
+
+def test_a_day_that_has_not_landed_is_not_published(pmta, flags):
+    code, _, error = pmta("run", *flags, "--as-of=2025-03-03", "--set=max_silence_hours=24")
+    assert (code, "Wait for the rest to land" in error) == (2, True)
+
+
 def test_held_stages_are_seen_only_once_published(pmta, flags, tmp_path):
     assert pmta("attribute", *flags, "--set=hold=true")[0] == 0
     assert "no complete run" in pmta("show", "channel_credit", "--output", tmp_path / "out")[2]
@@ -87,6 +101,7 @@ def test_a_daily_run_reads_few_dates_and_gives_the_same_credit(
         "since": "2025-06-21",
         "as_of": "2025-06-25",
     }
+    window["exposures.partition"] = "date" if as_table else None
     log = "dated_ads" if as_table else tmp_path / "ads"
     daily = pmta_spark.run(
         spark, log, campaign[1], output=tmp_path / "out", settings=window, stages=["attribute"]
@@ -136,6 +151,7 @@ def test_the_catalog_replaces_dates_and_pruning_keeps_what_it_points_at(spark, p
     assert publish("replaced", [("v", 26, 20), ("w", 50, 5)], 1, 3) == {1: 10, 2: 20, 3: 5}
     assert publish("cancelled", [("w", 50, 7)], 1, 3) == {1: 10, 3: 7}
     assert pmta("report", "--output", output, "--run-id=replaced", "--catalog=daily")[0] == 0
+    assert pmta("publish", "--output", output, "--run-id=replaced", "--catalog=daily")[0] == 0
     assert spark.sql("SELECT sum(value) FROM daily.touch_credit").first()[0] == 17
     assert publish("last", [], 3, 4) == {1: 10, 3: 7}
 
@@ -151,13 +167,17 @@ def test_the_catalog_replaces_dates_and_pruning_keeps_what_it_points_at(spark, p
         "last",
         "notes",
     }
+    assert not list(output.glob("runs/first/sessionize-*"))
+    assert pmta("runs", "--output", output, "--prune")[0] == 0
+    spark.catalog.refreshTable("daily.touch_credit")
+    assert spark.sql("SELECT sum(value) FROM daily.touch_credit").first()[0] == 17
 
 
 def test_a_table_that_is_not_ours_is_left_alone(spark, pmta, flags):
     spark.sql("CREATE DATABASE theirs")
     spark.sql("CREATE TABLE theirs.touch_credit USING parquet AS SELECT 1 AS kept")
     code, _, error = pmta("run", *flags, "--catalog=theirs")
-    assert (code, "not one of pmta's" in error) == (2, True)
+    assert (code, "does not belong" in error) == (2, True)
     assert spark.table("theirs.touch_credit").first().kept == 1
 
 

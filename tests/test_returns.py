@@ -56,7 +56,7 @@ def test_only_dates_with_both_spend_and_conversions_count(returns_of):
     assert returns.value.to_dict() == {"Video": 60, "SEO": 30}
     details = results.stages["attribute"].details
     assert details["matched_dates"] == ["2025-03-05", "2025-03-14"]
-    assert details["spend"] == {"total": 20, "used": 10, "on_other_dates": 10}
+    assert [details["spend"][part] for part in ("total", "used", "on_other_dates")] == [20, 10, 10]
     by_date = results.to_pandas("returns_by_date")
     assert (by_date.spend.sum(), by_date.roas.max()) == (10, 60)
 
@@ -71,16 +71,50 @@ def test_weekly_spend_is_spread_over_the_days_reported(returns_of):
     ("spend", "message"),
     [
         ("channel,spend\nEmail,ten\n" + "Video,1\n" * 200, "line 2: the value is not a number"),
+        ("channel,spend\nEmail,#N/A\n", "not a number"),
+        ("channel,spend\nEmail,1\nVideo,2\n,3\n", "may be a total"),
         ("channel,spend\nEmail,$1\nVideo,€1\n", "different currencies"),
         ("channel,spend,Week of\nEmail,1,2025-03-01\n", "spend.columns.date=Week of"),
         ("channel,Amount spent\nEmail,1\n", "spend.columns.spend=Amount spent"),
     ],
-    ids=["amount", "currencies", "date", "name"],
+    ids=["amount", "failed lookup", "sum", "currencies", "date", "name"],
 )
 def test_doubtful_spend_stops_the_run_before_it_starts(returns_of, tmp_path, spend, message):
     with pytest.raises(pmta_spark.PmtaError, match=message):
         returns_of(spend)
     assert not list(tmp_path.glob("out/runs/*/sessionize-*"))
+
+
+def test_a_subtotal_is_not_counted_as_spend(returns_of):
+    with pytest.raises(pmta_spark.PmtaError, match="'Email Total', which is no channel"):
+        returns_of("channel,spend\nEmail,1\nEmail Total,1\n")
+
+
+def test_spend_that_ends_early_or_starts_late_misleads_nothing_else(
+    spark, campaign, campaign_run, tmp_path
+):
+    days = pd.date_range("2025-05-01", "2025-06-20")
+    rows = [(day, channel, 10.0) for day in days for channel in ("Email", "Control", "Video")]
+    spend = pd.DataFrame(rows, columns=["date", "channel", "spend"])
+    spend.query("channel != 'Video' or date > '2025-06-10'").to_csv(tmp_path / "spend.csv")
+    settings = {
+        "model": str(campaign_run.output),
+        "models": "pmta",
+        "conversions.columns.value": "1",
+    }
+    results = pmta_spark.run(
+        spark,
+        *campaign,
+        spend=tmp_path / "spend.csv",
+        output=tmp_path,
+        settings=settings,
+        stages=["report"],
+    )
+    later = (run.to_pandas("still_to_arrive").conversions.sum() for run in (results, campaign_run))
+    assert next(later) == pytest.approx(next(later))
+    moves = results.to_pandas("budget").set_index("channel").spend_change
+    assert moves.to_dict() == pytest.approx({"Email": 100, "Control": -100, "Video": 0})
+    assert "Cost of one more conversion" in results._repr_html_()
 
 
 @pytest.fixture(scope="module")

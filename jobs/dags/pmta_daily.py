@@ -4,8 +4,9 @@ Airflow's Spark provider brings a pyspark of its own, so this file must not impo
 """
 
 import os
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import pendulum
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
@@ -17,50 +18,53 @@ CONFIG = os.environ["PMTA_CONFIG"]
 OUTPUT = os.environ["PMTA_OUTPUT"]
 SPARK_PROFILE = os.environ.get("PMTA_SPARK_PROFILE")
 CATALOG = os.environ.get("PMTA_CATALOG")
-ZONE = os.environ.get("PMTA_TIMEZONE", "UTC")
+ZONE = os.environ["PMTA_TIMEZONE"]
 TRAINING_DAYS = int(os.environ.get("PMTA_TRAINING_DAYS", "60"))
 RESTATED_DAYS = int(os.environ.get("PMTA_RESTATED_DAYS", "3"))
+MAX_SILENCE_HOURS = os.environ.get("PMTA_MAX_SILENCE_HOURS", "24")
 FIRST_DAY = pendulum.from_format(os.environ["PMTA_FIRST_DAY"], "YYYY-MM-DD", tz=ZONE)
 LAST_DAY = os.environ.get("PMTA_LAST_DAY")
 
+# Apart, so that a fit tried out in OUTPUT does not become the next day's model.
+MODELS = f"{OUTPUT.rstrip('/')}/models"
 CONNECTION = "spark_default"
 DAYS_BETWEEN_FITS = 7
 HOLD = "--set=hold=true"
 
 
-def day(back: int = 0) -> str:
-    """A template for the midnight that ends the data interval, or one some days before."""
-    local_end = f"data_interval_end.in_timezone('{ZONE}')"
-    return f"{{{{ {local_end}.subtract(days={back}).strftime('%Y-%m-%d') }}}}"
+def day(run: Any, back: int = 0) -> str:
+    """The date whose midnight ends a run's data interval, or one some days before."""
+    end = run.data_interval_end or run.run_after  # A run triggered by hand may have no interval.
+    return (end.astimezone(ZoneInfo(ZONE)).date() - timedelta(back)).isoformat()
 
 
 def stage(run: str, name: str, *flags: str, **options: Any) -> SparkSubmitOperator:
     """Later stages find the settings in their run, so only the first needs the dates."""
+    where = (
+        f"--output={MODELS if run == 'model' else OUTPUT}",
+        f"--run-id={run}-{{{{ day(dag_run, 1) }}}}",
+    )
     return SparkSubmitOperator(
         task_id=f"{run}_{name}",
         name=f"pmta {run} {name}",
         conn_id=CONNECTION,
         properties_file=SPARK_PROFILE,
         application=f"{JOBS}/{name}.py",
-        application_args=[
-            f"--config={CONFIG}",
-            f"--output={OUTPUT}",
-            f"--run-id={run}-{day(1)}",
-            *flags,
-        ],
+        application_args=[f"--config={CONFIG}", f"--set=timezone={ZONE}", *where, *flags],
         **options,
     )
 
 
 def window(days: int) -> list[str]:
-    return [f"--as-of={day()}", f"--since={day(days)}", f"--set=timezone={ZONE}"]
+    dates = "--as-of={{ day(dag_run) }}", f"--since={{{{ day(dag_run, {days}) }}}}"
+    return [*dates, f"--set=max_silence_hours={MAX_SILENCE_HOURS}"]
 
 
 # Skipping only the next task, and through it the fit, lets the daily tasks go on.
 @task.short_circuit(ignore_downstream_trigger_rules=False)
-def refit_is_due(data_interval_start: Any = None, params: Any = None) -> bool:
+def refit_is_due(dag_run: Any = None, params: Any = None) -> bool:
     BaseHook.get_connection(CONNECTION)  # Without it, the operator would quietly submit to YARN.
-    days = (data_interval_start.in_timezone(ZONE).date() - FIRST_DAY.date()).days
+    days = (date.fromisoformat(day(dag_run, 1)) - FIRST_DAY.date()).days
     return params["refit"] or days % DAYS_BETWEEN_FITS == 0
 
 
@@ -73,8 +77,9 @@ with DAG(
     # In order and with none missed, so that each day finds the model that was due before it.
     catchup=True,
     max_active_runs=1,
+    user_defined_macros={"day": day},
     params={"refit": Param(False, type="boolean", description="Fit a model although none is due.")},
-    default_args={"retries": 2, "retry_delay": timedelta(minutes=5)},
+    default_args={"retries": 6, "retry_delay": timedelta(minutes=30)},
 ):
     chain(
         refit_is_due(),
@@ -84,7 +89,7 @@ with DAG(
             "day",
             "sessionize",
             *window(1 + RESTATED_DAYS),
-            f"--model={OUTPUT}",
+            f"--model={MODELS}",
             HOLD,
             trigger_rule="none_failed",
         ),

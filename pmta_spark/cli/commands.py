@@ -165,16 +165,15 @@ def runs(
 ) -> None:
     """List the runs, each with the reason that pruning would keep it."""
     from pmta_spark.cli.printing import print_runs
+    from pmta_spark.lake import retention
     from pmta_spark.lake.location import Location
-    from pmta_spark.lake.retention import delete, list_runs
 
-    found = list_runs(Location.of(_output(settings)), keep_days)
+    found = retention.list_runs(Location.of(_output(settings)), keep_days)
     found = {run_id: run for run_id, run in found.items() if settings.run_id in (None, run_id)}
     if not found:
         raise PmtaError(f"{Location.of(_output(settings))} holds no such runs. Check --output.")
-    for run in found.values():
-        if prune and run.kept_as is None:
-            delete(run)
+    for run in found.values() if prune else ():
+        retention.prune(run)
     print_runs(found, prune)
 
 

@@ -76,11 +76,9 @@ class Outlook:
         """
         credit, later, again = self._sums(self.cohort, measure, "credit", replaced, "bought again")
         one = self._per_conversion(measure, "credit")
-        credit, later = (
-            credit + one * self._sum("arrivals"),
-            later + one * self._sum("replaced later"),
-        )
-        overall = later.sum() / max(credit[later > 0].sum(), 1e-12)
+        to_come, to_replace = self._sums(self.cohort, "later", "credit", "replaced")
+        credit, later = credit + one * to_come, later + one * to_replace
+        overall = (later - again)[later > 0].sum() / max(credit[later > 0].sum(), 1e-12)
         # A small channel's few paths say little, so it leans on the others'.
         share = (later - again + overall * one) / np.maximum(credit + one, 1e-12)
         return 1 - share.clip(0, 1)
@@ -95,9 +93,8 @@ class Outlook:
         return (total + ENOUGH_CONVERSIONS * overall) / (count + ENOUGH_CONVERSIONS)
 
     def _arrivals(self) -> Estimates:
-        return Estimates(
-            self._sum("arrivals"), self._sum("arrivals own"), np.zeros(len(self.channels))
-        )
+        count, own = self._sums(self.cohort, "later", "credit", "own")
+        return Estimates(count, own, np.zeros(len(count)))
 
     def _sums(self, selection: Selection, measure: str, *names: str) -> list[Floats]:
         return [self._sum(f"{self.selections.index(selection)} {measure} {name}") for name in names]

@@ -1,9 +1,14 @@
 """Set any model's credit against spend."""
 
+import re
 from collections.abc import Collection, Sequence
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+
+from pmta_spark.errors import PmtaError
+
+_MOST_UNPAID_SHARE = 0.2
 
 
 def returns(credit: DataFrame, spend: DataFrame, models: Sequence[str], *keys: str) -> DataFrame:
@@ -30,16 +35,38 @@ def respelled(spend: DataFrame, channels: Collection[str]) -> DataFrame:
     spellings: dict[str, list[str]] = {}
     for channel in channels:
         spellings.setdefault(channel.casefold(), []).append(channel)
+    names = [typed for (typed,) in spend.select("channel").distinct().collect()]
+    for typed in names:
+        if typed.casefold() not in spellings and re.search(
+            r"\b(sub)?totals?\b", typed, re.IGNORECASE
+        ):
+            raise PmtaError(
+                f"The spend has '{typed}', which is no channel of the log and may add up other "
+                "rows. Leave it out with spend.where, or rename it."
+            )
     pairs = [
         (typed, found[0])
-        for (typed,) in spend.select("channel").distinct().collect()
+        for typed in names
         if len(found := spellings.get(typed.casefold(), [])) == 1 and found != [typed]
     ]
     if not pairs:
         return spend
-    names = spend.sparkSession.createDataFrame(pairs, "channel string, _logged string")
-    joined = spend.join(names, "channel", "left")
+    logged = spend.sparkSession.createDataFrame(pairs, "channel string, _logged string")
+    joined = spend.join(logged, "channel", "left")
     return joined.withColumn("channel", F.coalesce("_logged", "channel")).drop("_logged")
+
+
+def partly_priced(touch_credit: DataFrame, spend: DataFrame) -> list[str]:
+    """Channels that earned much of their credit outside the dates of their own spend."""
+    dates = spend.groupBy("channel").agg(
+        F.min("date").alias("_first"), F.max("date").alias("_last")
+    )
+    is_paid = F.to_date("touch_time").between(F.date_sub("_first", 1), F.date_add("_last", 1))
+    unpaid = F.sum(F.when(~is_paid, F.col("credit"))) / F.sum("credit")
+    shares = touch_credit.join(dates, "channel").groupBy("channel").agg(unpaid.alias("unpaid"))
+    return sorted(
+        row.channel for row in shares.where(F.col("unpaid") > _MOST_UNPAID_SHARE).collect()
+    )
 
 
 def with_roll_up(spend: DataFrame, touches: DataFrame, name: str) -> DataFrame | None:

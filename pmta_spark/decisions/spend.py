@@ -25,21 +25,23 @@ class Spend:
     """`channel`, any roll-up columns, `spend` and, if it is dated, `date`."""
     days: tuple[date, date] | None
     """The first and the last that it covers."""
+    grain: Grain | None = None
 
     @classmethod
     def of(cls, rows: DataFrame, grain: Grain | None) -> "Spend":
         """A week's or a month's spend starts on its date, and is spread evenly over its days."""
         if "date" not in rows.columns:
             return cls(rows, None)
-        grain = grain or grain_of(
-            sorted(row.date for row in rows.select("date").distinct().collect())
-        )
+        if grain is None:
+            grain = grain_of(sorted(row.date for row in rows.select("date").distinct().collect()))
+            if grain == "day":
+                _require_one_grain(rows)
         if grain != "day":
             end = F.date_add("date", 7) if grain == "week" else F.add_months("date", 1)
             rows = rows.withColumn("spend", F.col("spend") / F.datediff(end, "date"))
             rows = rows.withColumn("date", F.explode(F.sequence("date", F.date_sub(end, 1))))
         first, last = rows.agg(F.min("date"), F.max("date")).collect()[0]
-        return cls(rows, first and (first, last))
+        return cls(rows, first and (first, last), grain)
 
     def matched(self, reported: Period, touched: Period, zone: str) -> Period:
         """The reported period, less any days at its ends that have touches but no spend."""
@@ -68,7 +70,7 @@ class SpendInput:
 def grain_of(dates: Sequence[date]) -> Grain:
     """What one row covers, judged from the distinct dates in order."""
     steps = [(later - earlier).days for earlier, later in pairwise(dates)]
-    if steps and all(day.day == 1 for day in dates):
+    if steps and min(steps) <= 31 and all(day.day == 1 for day in dates):
         return "month"
     if steps and min(steps) == 7 and all(step % 7 == 0 for step in steps):
         return "week"
@@ -79,6 +81,16 @@ def grain_of(dates: Sequence[date]) -> Grain:
         f"The spend's dates ({shown}) do not show how long each row covers. Set "
         "returns.spend_per to day, week or month or, to count it all, spend.columns.date=NULL."
     )
+
+
+def _require_one_grain(rows: DataFrame) -> None:
+    is_monthly = (F.max(F.dayofmonth("date")) == 1) & (F.min("date") < F.max("date"))
+    monthly = rows.groupBy("channel").agg(is_monthly.alias("is_monthly")).where("is_monthly")
+    for channel, _ in monthly.orderBy("channel").limit(1).collect():
+        raise PmtaError(
+            f"The spend is daily, but that of '{channel}' is only on the first of each month. "
+            "Spread it over its days or, if it was spent then, set returns.spend_per=day."
+        )
 
 
 def days_of(period: Period, zone: str) -> tuple[date, date]:

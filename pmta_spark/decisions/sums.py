@@ -59,11 +59,11 @@ class Summing:
         }
         return ChannelSums(credit.channels, sums)
 
-    def arrivals(self, touched: Period, batch: pa.RecordBatch) -> ChannelSums:
+    def arrivals(self, selections: Sequence[Selection], batch: pa.RecordBatch) -> ChannelSums:
         """Of rows of `Paths.waiting`: conversions that a touch will cause before any other does."""
         journeys, lookback = Journeys(batch), self.rows.timeline.lookback_hours
         row, hours_left = journeys.row_of_touch, lookback - journeys.delay_hours
-        weight = numbers(batch["weight"])[row] * touched.mask(journeys.touches["touch_time"])
+        weight = numbers(batch["weight"])[row]
         waiting, first, in_lookback = np.ones(len(journeys)), np.zeros(len(row)), np.zeros(len(row))
         for start, end in pairwise(np.multiply(_STEPS_AHEAD, lookback)):
             total, ((hazard, _), *_) = self.rows.later(batch, start, end).hazards(self.parameters)
@@ -75,14 +75,17 @@ class Summing:
         touches = self.rows.later(batch, 0, lookback).causes[0].exposure
         hazard, pull = touches.evaluate(self.parameters)
         number, channels = numbered(journeys.touches["channel"])
-        slopes = pull(first / np.maximum(hazard, SMALLEST_CHANCE))
-        jacobian = self.parameters.layout.jacobian(touches.design, slopes, number, len(channels))
         replaced = weight * _hazard_before(touches, self.parameters) * -np.expm1(-in_lookback)
-        sums: dict[str, Floats] = {
-            "arrivals": np.bincount(number, first).astype(float),
-            "arrivals own": jacobian @ self.deviations.T,
-            "replaced later": np.bincount(number, replaced).astype(float),
-        }
+        sums = {}
+        for index, selection in enumerate(selections):
+            chosen = selection.touched.mask(journeys.touches["touch_time"])
+            slopes = pull(chosen * first / np.maximum(hazard, SMALLEST_CHANCE))
+            jacobian = self.parameters.layout.jacobian(
+                touches.design, slopes, number, len(channels)
+            )
+            sums[f"{index} later own"] = jacobian @ self.deviations.T
+            sums[f"{index} later credit"] = np.bincount(number, chosen * first)
+            sums[f"{index} later replaced"] = np.bincount(number, chosen * replaced)
         return ChannelSums(channels, sums)
 
     def expected_by_delay(self, edges: Floats, batch: pa.RecordBatch) -> ChannelSums:

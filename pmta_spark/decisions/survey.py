@@ -28,15 +28,17 @@ _COMMON_PATHS, _LAST_STEPS = 20, 4
 class Survey:
     model: HazardModel
     paths: Paths
-    selections: list[Selection]
-    cohort: Selection
+    periods: list[Period]
+    """Each is surveyed twice: for its conversions, and for its touches."""
     conversions: int
 
-    def outlook(self, more_channels: Sequence[str] = ()) -> Outlook:
+    def outlook(self, touched: Period, more_channels: Sequence[str] = ()) -> Outlook:
         """`more_channels` get a row although they may have no touch."""
         sums = self._of_conversions + self._of_waiting
         sums = sums.of(sums.channels.union(pd.Index(more_channels, dtype=object)))
-        return Outlook(sums, self._selections, self.cohort, len(self.model.deviations))
+        return Outlook(
+            sums, self._selections, Selection(touched=touched), len(self.model.deviations)
+        )
 
     def delay_fit(self) -> pd.DataFrame:
         """For the largest channels, the share of conversions that came, and were due, by a delay.
@@ -85,7 +87,7 @@ class Survey:
     def _of_waiting(self) -> ChannelSums:
         rows = max(_FEWEST_WAITING_ROWS, _WAITING_ROWS_PER_CONVERSION * self.conversions)
         waiting = self.paths.waiting(min(rows / (self.paths.stored_rows or 1), 1))
-        return sum_by_channel(waiting, partial(self._summing.arrivals, self.cohort.touched))
+        return sum_by_channel(waiting, partial(self._summing.arrivals, self._selections))
 
     @cached_property
     def _summing(self) -> Summing:
@@ -96,7 +98,8 @@ class Survey:
 
     @property
     def _selections(self) -> list[Selection]:
-        return list(dict.fromkeys([*self.selections, self.cohort]))
+        both = (s for p in self.periods for s in (Selection(converted=p), Selection(touched=p)))
+        return list(dict.fromkeys(both))
 
     @property
     def _observed(self) -> Period:

@@ -60,13 +60,16 @@ def budget(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A row for each channel with spend, best first, and one row for the whole move.
 
-    Only the `judged` channels have data enough to gain or lose budget.
+    Only the `judged` channels have data enough to gain or lose budget. Where conversions have no
+    value, their number decides.
     """
     spent = _positive(spend.reindex(outlook.channels)).to_numpy()
     marginal = (outlook.marginal("value") * (1 / spent)).columns("marginal_roas")
-    _, low, high = marginal.values()
+    counts = (outlook.marginal("conversions") * (1 / spent)).columns("")
+    best, low, high = (marginal if outlook.marginal("value").mean.any() else counts).values()
+    marginal["marginal_cost_per_conversion"] = 1 / _positive(pd.Series(counts[""])).to_numpy()
     # A channel with no touches in these dates has told nothing of what it could do.
-    is_judged = outlook.channels.isin(judged) & (high > 0)
+    is_judged = outlook.channels.isin(judged) & (counts["_high"] > 0)
     change = moves(spent, np.where(is_judged, low, np.nan), high, max_move)
     scale = 1 + np.nan_to_num(change / spent)
 
@@ -78,8 +81,9 @@ def budget(
         gain = outlook.change(measure, scale)
         columns[f"{measure}_change"] = gain.mean + 0.0  # Not −0.
         whole |= gain.total().columns(f"{measure}_change", -np.inf)
-    table = _by_channel(outlook, columns).dropna(subset="spend")
-    ranked = table.sort_values(["too_little_data", "marginal_roas"], ascending=[True, False])
+    ranked = (
+        _by_channel(outlook, columns).iloc[np.lexsort((-best, ~is_judged))].dropna(subset="spend")
+    )
     return ranked, pd.DataFrame(whole)
 
 

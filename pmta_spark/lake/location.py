@@ -12,9 +12,11 @@ from pmta_spark.errors import PmtaError
 
 _SCHEMES = ("file", "s3", "s3a", "gs", "abfs", "abfss", "hdfs")
 _URI = re.compile(r"(?P<scheme>[a-z][a-z0-9+]+):(//(?P<authority>[^/]*))?(?P<path>/.*)?", re.DOTALL)
-SECRET_NAME = r"(?i:\w*(?:pwd|password|secret|token|credentials?|key|sig))"
+_SECRETS = "pwd|passw(?:or)?d|passphrase|secret|token|credentials?|key|sig|signature|jaas"
+SECRET_NAME = rf"(?i:[\w-]*(?:{_SECRETS}))"
 _CREDENTIALS = re.compile(
-    rf"(?<=://)[^/@\s]*:[^@\s]*@|(?<=:thin:)[^@\s]*|(?<=[?&;]){SECRET_NAME}=[^&;\s]*"
+    rf"(?<=://)[^/@\s]*:[^@\s]*(?:@[^/@\s]*)*@|(?<=:thin:)[^@\s]*"
+    rf"|(?<=[?&;:]){SECRET_NAME}=(?:{{[^}}]*}}|[^&;\s]*)"
 )
 
 

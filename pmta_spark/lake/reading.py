@@ -1,5 +1,6 @@
 """Open an input: a file, folder, glob or catalog table, or a caller's DataFrame."""
 
+import logging
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -21,6 +22,8 @@ from pmta_spark.lake.partitions import Partitions
 from pmta_spark.paths import problems
 from pmta_spark.paths.columns import CONTENT, FAULT, FILE, RawTable, quoted
 from pmta_spark.settings import Input
+
+log = logging.getLogger(__name__)
 
 _TABLE_NAME = re.compile(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`)){0,2}")
 _VERSION_LOGS = {"_delta_log": "delta", ".hoodie": "hudi", "metadata/version-hint.text": "iceberg"}
@@ -54,8 +57,10 @@ def read_input(
             return from_frame(table, source, reader.table(source.path), dates)
         raise PmtaError(f"The {table} were not found: {given} is no file, folder or catalog table.")
     if not files.locations:
-        when = f" for {dates.column} {dates.first} to {dates.last}" if dates else ""
+        when = f" for {dates.first} to {dates.last}" if dates else ""
         raise PmtaError(f"The {table} are empty: there is no data in {given}{when}.")
+    if dates is not None:
+        log.info("%s: reading %d files for %s on", table, len(files.locations), dates.first)
     if files.base is not None:
         reader = reader.option("basePath", files.base.uri)
 

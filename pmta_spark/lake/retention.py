@@ -9,6 +9,8 @@ from pmta_spark.lake.location import Location
 from pmta_spark.lake.manifest import Manifest, started_at
 from pmta_spark.lake.runs import CATALOG, PUBLISH, attempt_folders, fitted, manifests, published
 
+_IN_CATALOG = "only its dates in the catalog"
+
 
 @dataclass
 class Run:
@@ -26,6 +28,8 @@ class Run:
     @property
     def state(self) -> str:
         """Of its latest command. An unfinished one is running, is held, or was killed."""
+        if all(folder.name.startswith(CATALOG) for folder in self.folders):
+            return "pruned"
         last = self.finished[0] if self.finished else None
         if last is None or self.last_started.isoformat() > last.finished:
             return "unfinished"
@@ -49,7 +53,7 @@ def list_runs(output: Location, keep_days: float) -> dict[str, Run]:
 
     oldest = datetime.now(timezone.utc) - timedelta(days=keep_days)
     recent = [(run_id, "recent") for run_id, run in runs.items() if run.last_started >= oldest]
-    for run_id, reason in (*_in_use(output, finished), *recent):
+    for run_id, reason in (*_in_use(output), *recent):
         if run_id in runs:
             runs[run_id].kept_as = runs[run_id].kept_as or reason
     for user in [run for run in runs.values() if run.kept_as]:
@@ -57,18 +61,22 @@ def list_runs(output: Location, keep_days: float) -> dict[str, Run]:
             source = (manifest.inputs.get("model") or {}).get("run_id")
             if source in runs:
                 runs[source].kept_as = runs[source].kept_as or "the model of a kept run"
+    for run_id in runs.keys() & set(_pointed_at(finished)):
+        runs[run_id].kept_as = runs[run_id].kept_as or _IN_CATALOG
     return dict(sorted(runs.items(), key=lambda item: item[1].last_started, reverse=True))
 
 
-def delete(run: Run) -> None:
+def prune(run: Run) -> None:
     """Its publications go first, so that no reader is led to a run that is half gone."""
     for folder in sorted(run.folders, key=lambda folder: not folder.name.startswith(PUBLISH)):
-        folder.filesystem.delete_dir(folder.key)
+        is_spare = run.kept_as == _IN_CATALOG and not folder.name.startswith(CATALOG)
+        if run.kept_as is None or is_spare:
+            folder.filesystem.delete_dir(folder.key)
     if (home := run.folders[0].parent).exists() and not home.entries():
         home.filesystem.delete_dir(home.key)
 
 
-def _in_use(output: Location, finished: list[Manifest]) -> Iterator[tuple[str, str]]:
+def _in_use(output: Location) -> Iterator[tuple[str, str]]:
     latest: dict[tuple[str, bool], str] = {}
     publications = list(published(output))
     for results in publications:
@@ -78,7 +86,6 @@ def _in_use(output: Location, finished: list[Manifest]) -> Iterator[tuple[str, s
     for job in {job for job, _ in latest}:
         if newest := next(fitted(publications, job), None):
             yield newest.run_id, "the newest model"
-    yield from ((run_id, "in the catalog") for run_id in _pointed_at(finished))
 
 
 def _pointed_at(finished: list[Manifest]) -> Iterator[str]:
@@ -86,7 +93,9 @@ def _pointed_at(finished: list[Manifest]) -> Iterator[str]:
 
     Pointing starts when a catalog manifest is written, and has ended when a publication names it.
     """
-    ended = {m.parents[CATALOG]: m.finished for m in finished if CATALOG in m.parents}
+    ended = {
+        m.parents[CATALOG]: m.finished for m in finished if CATALOG in m.parents and not m.stopped
+    }
     replaced: dict[tuple[str, str], str] = {}
     for claim in (m for m in finished if m.stage == CATALOG and not m.stopped):
         dates = [(table, day) for table, days in claim.details["dates"].items() for day in days]

@@ -96,7 +96,9 @@ class Results:
 
 def published(output: Location, run_id: str | None = None) -> Iterator[Results]:
     """The greatest `as_of` first and, among equals, the last to finish."""
-    by_finish = manifests(output, PUBLISH, run_id)
+    by_finish = [
+        manifest for manifest in manifests(output, PUBLISH, run_id) if not manifest.stopped
+    ]
     for manifest in sorted(by_finish, key=lambda manifest: manifest.as_of, reverse=True):
         yield Results(output, manifest)
 

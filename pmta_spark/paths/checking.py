@@ -72,11 +72,19 @@ def check_spend(table: RawTable, keys: Sequence[str]) -> DataFrame:
     value, checks = read_amount(table, given)
     if table.is_text:
         checks.append((F.concat_ws("", *columns.values()).contains("\ufffd"), problems.BAD_BYTES))
+    is_own_table = table.name == "spend"
+    if is_own_table:
+        is_unknown = value.isNull() & given.cast("string").rlike("[A-Za-z]")
+        is_unnamed = F.coalesce(_text(table, table.required("channel")), F.lit("")) == ""
+        checks += [
+            (is_unknown, problems.BAD_VALUE),
+            (is_unnamed & (value != 0), problems.NO_CHANNEL),
+        ]
     columns |= {"value": value, "_currency": _currency(table, given)}
     # Budgets run on into the future.
     until = datetime.now(timezone.utc) + _CLOCK_SKEW
     checked = _checked(table, columns, [*checks, (value.isNull(), problems.NO_AMOUNT)], until)
-    if table.name != "spend":
+    if not is_own_table:
         return checked
     labels = [F.col(name).rlike(_TOTAL) for name in (*keys, "time_text")]
     is_total = reduce(or_, labels) | F.col("content").rlike(_FIRST_CELL_A_TOTAL)

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 FILE, CONTENT, FAULT = TRACE = ("_pmta_file", "_pmta_content", "_pmta_fault")
 """Where a row came from, what it said, and why it could not be split into fields, if so."""
 
+WITHHELD = "(withheld) "
+"""Starts the digest that a manifest keeps in place of a filter on user ids."""
+
 _USUAL_NAMES = {
     "user_id": "user|cookie|visitor|customer|client|^uid$|device_?id",
     "timestamp": "time|date|^ts$|_at$",
@@ -104,6 +107,8 @@ class RawTable:
     def is_wanted(self) -> Column:
         if self.source.where is None:
             return F.lit(True)
+        if self.source.where.startswith(WITHHELD):
+            raise PmtaError(f"Give {self.name}.where again: it may name users, so it was not kept.")
         condition = self._parsed("where", self.source.where)
         if self.type_of(condition).typeName() != "boolean":
             raise PmtaError(f"{self.name}.where must be a condition, such as \"event = 'click'\".")

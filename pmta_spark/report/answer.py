@@ -10,7 +10,16 @@ from pmta_spark.names import ORGANIC_LABELS
 
 SHOWN_CHANNELS = 8
 
-_OF_RETURNS = ["spend", "cost_per_conversion", "roas", "roas_low", "roas_high", "roas_at_maturity"]
+_OF_RETURNS = [
+    "spend",
+    "cost_per_conversion",
+    "roas",
+    "roas_low",
+    "roas_high",
+    "roas_at_maturity",
+    "cost_per_conversion_low",
+    "cost_per_conversion_high",
+]
 _OF_CREDIT = ["conversions", "conversions_low", "conversions_high", "value", "share"]
 
 
@@ -45,6 +54,11 @@ class Answer:
 
     def total(self, column: str) -> float:
         return float(self.channels[column].sum() + self.organic[column].sum())
+
+    @property
+    def has_value(self) -> bool:
+        """Not if every conversion is worth 1, as with no value column, or 0."""
+        return not np.isclose(self.total("value"), [0, self.total("conversions")]).any()
 
     def organic_share(self, column: str = "conversions") -> float:
         return float(self.organic[column].sum(min_count=column != "conversions")) / (

@@ -23,6 +23,10 @@ def ratio(number: float | None) -> str:
     return f"{number:,.{0 if number >= 100 else 1 if number >= 1 or number == 0 else 2}f}"
 
 
+def hundredths(number: float) -> str:
+    return f"{number:.2f}" if isfinite(number) else MISSING
+
+
 def percent(share: float | None) -> str:
     if share is None or not isfinite(share):
         return MISSING

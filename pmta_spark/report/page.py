@@ -43,7 +43,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for name in ("count", "signed", "ratio", "percent", "duration", "day"):
+    for name in ("count", "signed", "ratio", "hundredths", "percent", "duration", "day"):
         templates.filters[name] = getattr(formats, name)
     templates.filters["rows"] = lambda table: table.to_dict("records")
     templates.tests["known"] = lambda number: number is not None and isfinite(number)

@@ -88,7 +88,7 @@ class Input(Section):
     format: str | None = None
     columns: dict[str, str] = {}
     where: str | None = None
-    partition: str = "date"
+    partition: str | None = None
     encoding: str = "utf-8"
     separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     multiline: bool | None = None
@@ -262,6 +262,7 @@ class Settings(Section):
     max_touches: Annotated[int, Field(ge=1, le=100_000)] = 1_000
     horizon_days: Annotated[Several[WholeDays], Field(min_length=1, max_length=100)] = [7, 15, 30]
     max_rejected_share: Share = 0.01
+    max_silence_hours: Annotated[float, Field(ge=0, le=1e6)] = 0
     max_events_per_day: PositiveInt = 5_000
 
     features: FeatureSettings = FeatureSettings()
@@ -302,11 +303,14 @@ class Settings(Section):
         since, start = self.moment(self.since), self.moment(self.report_from)
         if since and start and start < since:
             raise ValueError("`from` is before `since`, so its conversions would lack touches.")
-        for moment in filter(None, (start or since, self.moment(self.report_to))):
-            if self.catalog and moment.astimezone(ZoneInfo(self.timezone)).time() != time():
-                raise ValueError(
-                    "A catalog's dates are replaced whole: give from, to and since as dates."
-                )
+        if since and self.cleaning.min_touches > 1:
+            raise ValueError("cleaning.min_touches counts a user's whole log, which `since` cuts.")
+        for moment in filter(
+            None, (start or since, self.moment(self.report_to), self.moment(self.as_of))
+        ):
+            midnight = datetime.combine(moment.astimezone(ZoneInfo(self.timezone)), time())
+            if self.catalog and moment != self.moment(midnight):
+                raise ValueError("A catalog's dates are replaced whole, so give dates, not times.")
         return self
 
     @property

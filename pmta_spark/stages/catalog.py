@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import date, datetime, timedelta
+from hashlib import sha256
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -12,7 +13,7 @@ from pmta_spark.decisions.spend import days_of
 from pmta_spark.errors import PmtaError
 from pmta_spark.lake.location import Location
 from pmta_spark.lake.manifest import Attempt, Manifest
-from pmta_spark.lake.runs import CATALOG
+from pmta_spark.lake.runs import CATALOG, PUBLISH, manifests
 from pmta_spark.session import borrowed
 from pmta_spark.settings import Settings
 from pmta_spark.stages.lineage import recorded
@@ -27,7 +28,7 @@ _COLUMNS = {
     "returns_by_date": ["model", "channel", "conversions", "value", "spend"],
     "predictions": ["user_id", "horizon_days", "probability", "probability_ongoing"],
 }
-_MARK = "pmta.format_version"
+_MARK = "pmta.output_digest"
 _LITERAL_SQL = {
     "spark.sql.variable.substitute": "false",
     "spark.sql.parser.escapedStringLiterals": "false",
@@ -38,31 +39,51 @@ def has_tables(stages: Mapping[str, Manifest]) -> bool:
     return any(name in stage.tables for stage in stages.values() for name in _COLUMNS)
 
 
-def publish(
+def prepare(
     spark: SparkSession,
     output: Location,
-    current: Mapping[str, Manifest],
+    stages: Mapping[str, Manifest],
     fresh: Mapping[str, Manifest],
     settings: Settings,
 ) -> Manifest:
-    """The manifest comes before the pointing, so that pruning spares whatever may be pointed at."""
+    """Write a folder for each date. The manifest claims them, so that pruning spares them."""
     sources = {name: stage for stage in fresh.values() for name in _COLUMNS if name in stage.tables}
-    stages, pointers = list(current.values()), {}
-    with borrowed(spark, settings.timezone), configured(spark, _LITERAL_SQL):
-        with Attempt(output, stages[0].run_id, CATALOG, stages, recorded(settings)) as attempt:
-            for name, stage in sources.items():
-                rows = spark.read.parquet((output / stage.folder / name).literal_glob)
-                table, folder = f"{settings.catalog}.{name}", attempt.location / name
-                with attempt.step(name):
-                    _require_table(
-                        spark, table, rows.select(_COLUMNS[name]), output / CATALOG / name
-                    )
-                    days = _write_by_date(name, rows, stage, folder, settings.timezone)
-                pointers[table] = {str(day): folder / f"date={day}" for day in days}
-            attempt.manifest.details["dates"] = {t: list(days) for t, days in pointers.items()}
-        for table, folders in pointers.items():
-            _point(spark, table, folders)
+    first = stages["sessionize"]
+    taken, claimed = _dates_read_after(first.finished, output), {}
+    with (
+        borrowed(spark, settings.timezone),
+        configured(spark, _LITERAL_SQL),
+        Attempt(
+            output, first.run_id, CATALOG, list(stages.values()), recorded(settings)
+        ) as attempt,
+    ):
+        for name, stage in sources.items():
+            rows = spark.read.parquet((output / stage.folder / name).literal_glob)
+            table = f"{settings.catalog}.{name}"
+            with attempt.step(name):
+                _require_table(spark, table, rows.select(_COLUMNS[name]), output)
+                days = _write_by_date(name, rows, stage, attempt.location / name, settings.timezone)
+            claimed[table] = [day for day in map(str, days) if (table, day) not in taken]
+        attempt.manifest.details = {"dates": claimed, "read": first.finished}
     return attempt.manifest
+
+
+def point(spark: SparkSession, output: Location, claim: Manifest) -> None:
+    with configured(spark, _LITERAL_SQL):
+        for table, days in claim.details["dates"].items():
+            folder = output / claim.folder / table.rpartition(".")[2]
+            _point(spark, table, {day: folder / f"date={day}" for day in days})
+
+
+def _dates_read_after(moment: str, output: Location) -> set[tuple[str, str]]:
+    """A run that is published late must not undo what a later reading of the log restated."""
+    pointed = {m.parents.get(CATALOG) for m in manifests(output, PUBLISH) if not m.stopped}
+    later = (
+        m for m in manifests(output, CATALOG) if m.folder in pointed and m.details["read"] > moment
+    )
+    return {
+        (table, day) for m in later for table, days in m.details["dates"].items() for day in days
+    }
 
 
 def _write_by_date(
@@ -85,17 +106,19 @@ def _write_by_date(
     return days
 
 
-def _require_table(spark: SparkSession, table: str, rows: DataFrame, home: Location) -> None:
+def _require_table(spark: SparkSession, table: str, rows: DataFrame, output: Location) -> None:
     """It is external, so dropping it deletes no run's files."""
-    columns = ", ".join(f"`{name}` {kind}" for name, kind in rows.dtypes)
+    database, _, name = table.rpartition(".")
+    columns, home = ", ".join(f"`{n}` {kind}" for n, kind in rows.dtypes), output / CATALOG / name
     home.create()
-    spark.sql(f"CREATE DATABASE IF NOT EXISTS {_name(table.rpartition('.')[0])}")
+    owner = sha256(str(output).encode()).hexdigest()[:16]
+    spark.sql(f"CREATE DATABASE IF NOT EXISTS {_name(database)}")
     spark.sql(
         f"CREATE TABLE IF NOT EXISTS {_name(table)} ({columns}, `date` date) USING parquet "
-        f"PARTITIONED BY (`date`) LOCATION {_text(home.uri)} TBLPROPERTIES ('{_MARK}' = '1')"
+        f"PARTITIONED BY (`date`) LOCATION {_text(home.uri)} TBLPROPERTIES ('{_MARK}' = '{owner}')"
     )
-    if _MARK not in {row.key for row in spark.sql(f"SHOW TBLPROPERTIES {_name(table)}").collect()}:
-        raise PmtaError(f"The table {table} is not one of pmta's. Give --catalog another database.")
+    if (_MARK, owner) not in map(tuple, spark.sql(f"SHOW TBLPROPERTIES {_name(table)}").collect()):
+        raise PmtaError(f"The table {table} does not belong to {output}. Choose another --catalog.")
 
 
 def _point(spark: SparkSession, table: str, folders: Mapping[str, Location]) -> None:

@@ -31,6 +31,10 @@ log = logging.getLogger(__name__)
 
 def _work(context: Context, attempt: Attempt) -> None:
     settings, whole = context.settings, context.timed_paths("evaluate")
+    if settings.since and settings.model:
+        raise PmtaError(
+            "This run read only a few days, to score them. Give evaluate the whole log."
+        )
     names = _predicting_models(settings)
     cutoff, horizons = _cutoff_and_horizons(whole, settings)
 

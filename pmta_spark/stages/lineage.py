@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Collection, Iterable, Sequence
 from functools import reduce
+from hashlib import sha256
 from operator import getitem
 from typing import Any
 
@@ -15,6 +16,7 @@ from pmta_spark.lake.partitions import Partitions
 from pmta_spark.lake.reading import files_of
 from pmta_spark.lake.runs import manifests
 from pmta_spark.models.saved import SavedModels
+from pmta_spark.paths.columns import WITHHELD, squash
 from pmta_spark.settings import Settings, load_settings
 from pmta_spark.stages.context import Stage
 
@@ -22,7 +24,7 @@ _OF_THE_COMMAND = {"output", "run_id", "spark", "simulation", "hold", "catalog"}
 
 
 def recorded(settings: Settings) -> dict[str, Any]:
-    """The settings as a manifest keeps them: all that shape results, and no credentials."""
+    """The settings as a manifest keeps them: all that shape results, and no credentials or ids."""
 
     def clean(value: Any, within: str) -> Any:
         if isinstance(value, dict):
@@ -31,7 +33,21 @@ def recorded(settings: Settings) -> dict[str, Any]:
         return redact(value) if isinstance(value, str) else value
 
     dumped = settings.model_dump(mode="json", by_alias=True, exclude=_OF_THE_COMMAND)
+    for source in (value for value in dumped.values() if isinstance(value, dict)):
+        if _may_name_users(source):
+            source["where"] = WITHHELD + sha256(source["where"].encode()).hexdigest()[:16]
     return clean(dumped, "")
+
+
+def _may_name_users(source: dict[str, Any]) -> bool:
+    """As does a filter that leaves out the staff's ids."""
+    where = source.get("where") or ""
+    ids = {
+        squash(word)
+        for word in re.findall(r"\w+", source.get("columns", {}).get("user_id", "user_id"))
+    }
+    compared = re.findall(r"(?i)(\w+)`?\s*(?:[!=<>]+|(?:not\s+)?(?:in|r?like)\b)", where)
+    return not where.startswith(WITHHELD) and any(squash(name) in ids for name in compared)
 
 
 def inputs(
@@ -67,14 +83,17 @@ def inherit(settings: Settings, earlier: Manifest) -> Settings:
 
 
 def differences(keys: Iterable[str], then: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    found = []
-    for key in keys:
-        old, new = (reduce(getitem, key.split("."), values) for values in (then, now))
+    def between(key: str, old: Any, new: Any) -> list[str]:
         if isinstance(old, dict) and old.keys() == new.keys():
-            found += differences((f"{key}.{name}" for name in old if "." not in name), then, now)
-        elif old != new:
-            found.append(f"{key} was {json.dumps(old)}, and is now {json.dumps(new)}")
-    return found
+            return [
+                found for name in old for found in between(f"{key}.{name}", old[name], new[name])
+            ]
+        return [f"{key} was {json.dumps(old)}, and is now {json.dumps(new)}"] * (old != new)
+
+    def value(settings: Any, key: str) -> Any:
+        return reduce(getitem, key.split("."), settings)
+
+    return [found for key in keys for found in between(key, value(then, key), value(now, key))]
 
 
 def require_compatible(stage: Stage, manifest: Manifest, settings: Settings) -> None:

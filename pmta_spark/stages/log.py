@@ -23,7 +23,7 @@ from pmta_spark.stages.intake import (
     without_heavy_users,
 )
 
-_KIND_OF_TABLE = {"exposures": "view", "views": "view", "clicks": "click"}
+KIND_OF_TABLE = {"exposures": "view", "views": "view", "clicks": "click"}
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Log:
 def open_tables(workspace: Workspace) -> list[RawTable]:
     """The exposure tables that were given, and then the conversions."""
     needs = ["user_id", "timestamp", "channel", "value", "conversion_id"]
-    names = [name for name in _KIND_OF_TABLE if is_given(workspace, name)] or ["exposures"]
+    names = [name for name in KIND_OF_TABLE if is_given(workspace, name)] or ["exposures"]
     return [open_table(workspace, name, needs) for name in [*names, "conversions"]]
 
 
@@ -86,7 +86,7 @@ def read_log(workspace: Workspace, tables: list[RawTable] | None = None) -> Log:
     as_of, heavy = settings.moment(settings.as_of), ("user_id", settings.max_events_per_day)
 
     def check(table: RawTable) -> DataFrame:
-        defaults = {"kind": _KIND_OF_TABLE[table.name]}
+        defaults = {"kind": KIND_OF_TABLE[table.name]}
         rows = check_touches(table, ["user_id"], described_by, defaults, as_of)
         start = settings.exposures_from
         return (

@@ -21,7 +21,8 @@ def unpublished_stages(
 ) -> dict[str, Manifest]:
     """Of the last run that was never published and started as this one would."""
     attempts, now = manifests(output, run_id=settings.run_id), lineage.recorded(settings)
-    seen = {f for attempt in attempts if attempt.stage == PUBLISH for f in attempt.parents.values()}
+    publications = (a for a in attempts if a.stage == PUBLISH and not a.stopped)
+    seen = {folder for publication in publications for folder in publication.parents.values()}
     failed = {attempt.run_id for attempt in attempts if attempt.stopped}
     # A run that is neither named nor failed may still be going, so only its twin may join it.
     left = [
@@ -42,4 +43,8 @@ def unpublished_stages(
         if (attempt.stage, attempt.inputs) == (stage.name, inputs[stage.name])
         and not lineage.differences((*stage.depends_on, *stage.shaped_by), attempt.settings, now)
     ]
-    return lineage.standing(same, stages)
+    # Later commands take a run's newest attempts, so only those may be resumed.
+    of_run = [attempt for attempt in attempts if same and attempt.run_id == same[0].run_id]
+    return lineage.standing(
+        [a for a in lineage.standing(of_run, stages).values() if a in same], stages
+    )

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -50,15 +51,17 @@ def execute(
         current.pop(REPORT.name, None)
         current[REPORT.name] = write_report(output, list(current.values()), recorded)
     stages = list(current.values())
-    if settings.hold:
+    if settings.hold and PUBLISH not in wanted:
         log.info("run %s is held: readers will see it after pmta publish", plan.run_id)
         return Results(output, Manifest.naming(stages, PUBLISH, "", recorded))
     # Writing an old run's report again must not point the catalog back at its tables.
     fresh = {name: stage for name, stage in current.items() if PUBLISH in wanted or name in wanted}
+    point = None
     if settings.catalog and catalog.has_tables(fresh):
-        stages.append(catalog.publish(session(), output, current, fresh, settings))
+        stages.append(catalog.prepare(session(), output, current, fresh, settings))
+        point = partial(catalog.point, session(), output, stages[-1])
     is_whole = current.keys() >= set(WHOLE_RUN) - {REPORT.name}
-    return publish(output, stages, settings, "attribution", is_whole)
+    return publish(output, stages, settings, "attribution", is_whole, point)
 
 
 def run_stage(context: Context, run_id: str, stage: Stage) -> Manifest:
@@ -79,11 +82,18 @@ def run_stage(context: Context, run_id: str, stage: Stage) -> Manifest:
 
 
 def publish(
-    output: Location, stages: list[Manifest], settings: Settings, job: str, is_whole: bool
+    output: Location,
+    stages: list[Manifest],
+    settings: Settings,
+    job: str,
+    is_whole: bool,
+    last_step: Callable[[], None] | None = None,
 ) -> Results:
     """One small file makes all of a run's stages visible at once."""
     run_id = stages[0].run_id
     with Attempt(output, run_id, PUBLISH, stages, lineage.recorded(settings)) as publication:
         publication.manifest.details = {"job": job, "whole": is_whole}
+        if last_step:
+            last_step()
     log.info("published run %s in %s", run_id, output)
     return Results(output, publication.manifest)

@@ -1,6 +1,6 @@
 """From the input tables to `paths`."""
 
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 
 from pyspark.sql import DataFrame
 
@@ -61,8 +61,9 @@ def _read_events(context: Context, attempt: Attempt) -> Timeline:
     with attempt.step("profile"):
         log = read_log(context)
     account(context, attempt, log.inputs)
+    _require_recent_rows(log)
     tables = [intake.table for intake in log.exposures]
-    costs = None if is_given(context, "spend") else costs_of(context, tables)
+    costs = None if is_given(context, "spend") else costs_of(context, tables, log.timeline.as_of)
     write_paths(attempt, log)
     _require_all_rows(attempt, sum(intake.profile.used for intake in log.inputs))
     days = [day for intake in log.exposures for day in intake.profile.days]
@@ -73,6 +74,16 @@ def _read_events(context: Context, attempt: Attempt) -> Timeline:
     if costs is not None:
         attempt.write_table("costs", costs)
     return log.timeline
+
+
+def _require_recent_rows(log: Log) -> None:
+    limit, as_of = log.workspace.settings.max_silence_hours, log.timeline.as_of
+    last = max(intake.profile.days[-1].last for intake in log.exposures if intake.profile.days)
+    if limit and as_of - log.timeline.clock.end_of_tick(last) >= timedelta(hours=limit):
+        raise PmtaError(
+            f"The exposures end at {last:%Y-%m-%d %H:%M} UTC, {limit:g} h or more before as_of. "
+            "Wait for the rest to land or, if the ads have stopped, raise max_silence_hours."
+        )
 
 
 def _require_all_rows(attempt: Attempt, expected: int) -> None:
@@ -107,6 +118,13 @@ SESSIONIZE = Stage(
         *("max_events_per_day", "features.context", "cleaning"),
         *("channels.search", "channels.search_ads"),
     ),
-    shaped_by=("features", "roll_up", "max_rejected_share", "spend.path", "model"),
+    shaped_by=(
+        "features",
+        "roll_up",
+        "max_rejected_share",
+        "max_silence_hours",
+        "spend.path",
+        "model",
+    ),
     reads=_LOGS,
 )

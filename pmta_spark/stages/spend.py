@@ -1,8 +1,10 @@
 """Read spend: from a table of its own, or from the exposures' `cost` column."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import partial, reduce
 
 from pyspark.sql import DataFrame
@@ -13,11 +15,17 @@ from pmta_spark.errors import PmtaError
 from pmta_spark.lake.reading import bad_files_explained
 from pmta_spark.paths.checking import check_spend
 from pmta_spark.paths.columns import RawTable
-from pmta_spark.stages.accounting import nothing_usable, too_many_rejected
+from pmta_spark.paths.timeline import instant
+from pmta_spark.stages.accounting import nothing_usable, summary, too_many_rejected
 from pmta_spark.stages.context import Workspace
-from pmta_spark.stages.intake import Intake, open_table, take_in
+from pmta_spark.stages.intake import Intake, is_given, open_table, take_in
+from pmta_spark.stages.log import KIND_OF_TABLE
 
-_LIKE_A_DATE = re.compile(r"date|time|week|month|period|starts?$", re.IGNORECASE)
+log = logging.getLogger(__name__)
+
+_LIKE_A_DATE = re.compile(
+    r"(?i)date|(?<![a-z])(time(stamp)?|d[st]|day|week|month|quarter|year|period|datum|fecha|reporting.starts)(?![a-z])"
+)
 _ANY_DATE = "DATE '2000-01-01'"
 
 
@@ -27,20 +35,25 @@ def read_spend(workspace: Workspace) -> SpendInput:
     with bad_files_explained():
         table = open_table(workspace, "spend", ["channel", "spend", "cost", "date", "day"])
         amount = "cost" if table.origin("cost") and not table.origin("spend") else "spend"
-        date = _date_column(table)
+        date = None if is_given(workspace, "path_table") else _date_column(table)
         keys = ["channel", *(n for n in settings.roll_up if n != "channel" and table.origin(n))]
         intake = _take_in(workspace, table, amount, date or _ANY_DATE, keys, rejected_limit=None)
         if not intake.profile.used:
             raise nothing_usable("spend rows", [intake])
-        rows = workspace.cache(_totals([intake], keys, is_dated=date is not None))
+        log.info("%s", summary(intake))
+        rows = workspace.cache(_totals([intake.rows], keys, is_dated=date is not None))
         return SpendInput(Spend.of(rows, settings.returns.spend_per), intake.reconciliation())
 
 
-def costs_of(workspace: Workspace, exposures: Sequence[RawTable]) -> DataFrame | None:
+def costs_of(
+    workspace: Workspace, exposures: Sequence[RawTable], as_of: datetime
+) -> DataFrame | None:
     """What the exposures say they cost. Those with no user, and a bot's, were paid for too."""
     settings = workspace.settings
     keys = list(dict.fromkeys(["channel", *settings.roll_up]))
-    priced = [table for table in exposures if table.origin("cost") not in (None, "NULL")]
+    priced = [
+        _with_kind(table) for table in exposures if table.origin("cost") not in (None, "NULL")
+    ]
     keys = [key for key in keys if all(table.origin(key) for table in priced)]
     intakes = [
         _take_in(
@@ -53,7 +66,13 @@ def costs_of(workspace: Workspace, exposures: Sequence[RawTable]) -> DataFrame |
         )
         for table in priced
     ]
-    return _totals(intakes, keys, is_dated=True) if any(i.profile.used for i in intakes) else None
+    rows = [i.rows.where(F.col("timestamp") < instant(as_of)) for i in intakes if i.profile.used]
+    return _totals(rows, keys, is_dated=True) if rows else None
+
+
+def _with_kind(table: RawTable) -> RawTable:
+    kind = table.origin("kind") or f"'{KIND_OF_TABLE[table.name]}'"
+    return table.with_source(columns=table.source.columns | {"kind": kind})
 
 
 def _date_column(table: RawTable) -> str | None:
@@ -86,8 +105,8 @@ def _take_in(
     return intake
 
 
-def _totals(intakes: Sequence[Intake], keys: list[str], is_dated: bool) -> DataFrame:
-    rows = reduce(lambda a, b: a.unionByName(b), (intake.rows for intake in intakes))
+def _totals(tables: Sequence[DataFrame], keys: list[str], is_dated: bool) -> DataFrame:
+    rows = reduce(lambda a, b: a.unionByName(b), tables)
     dates = [F.to_date("timestamp").alias("date")] * is_dated
     currencies = rows.select("_currency").dropna().distinct().limit(5).collect()
     if len(currencies) > 1:

@@ -87,7 +87,7 @@ def test_the_dates_show_what_a_row_of_spend_covers(dates, grain):
     assert grain_of(dates) == grain
 
 
-@pytest.mark.parametrize("dates", [days(0), days(0, 16), days(0, 1, 40)])
+@pytest.mark.parametrize("dates", [days(0), days(0, 16), days(0, 1, 40), days(0, 92, 184)])
 def test_odd_dates_are_not_guessed_at(dates):
     with pytest.raises(PmtaError, match=r"returns\.spend_per"):
         grain_of(dates)

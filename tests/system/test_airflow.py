@@ -61,6 +61,7 @@ class Airflow:
             PMTA_OUTPUT=folder / "out",
             PMTA_SPARK_PROFILE=folder / "spark.conf",
             PMTA_CATALOG="ads",
+            PMTA_TIMEZONE="UTC",
             PMTA_FIRST_DAY=DAYS[0],
             PMTA_LAST_DAY=DAYS[-1],
             PMTA_TRAINING_DAYS=14,
@@ -133,8 +134,10 @@ def test_three_days_and_a_backfill(spark, campaign, tmp_path):
         stack.enter_context(airflow.serve("scheduler", "--skip-serve-logs"))
         airflow.wait_for(len(DAYS))
 
-        model = pmta_spark.open_results(output, f"model-{DAYS[0]}").location("model.json")
-        assert len(list(output.glob("runs/model-*"))) == 1
+        model = pmta_spark.open_results(output / "models", f"model-{DAYS[0]}").location(
+            "model.json"
+        )
+        assert len(list(output.glob("models/runs/*"))) == 1
         assert airflow.catalog_credit() == pytest.approx(
             whole_run(spark, tmp_path, campaign[0], model)
         )
@@ -153,7 +156,7 @@ def test_three_days_and_a_backfill(spark, campaign, tmp_path):
         pmta_spark.run(
             spark,
             *campaign,
-            output=output,
+            output=output / "models",
             settings=SETTINGS | {"as_of": "2025-06-23"},
             stages=["fit"],
         )
