@@ -52,12 +52,12 @@ $(VENV)/.system-tests: $(VENV)/.installed
 
 $(TOOLS)/spark35: pyproject.toml | $(VENV)/.system-tests
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $@
-	$(BIN)/uv pip install --quiet --python $@ 'pyspark==3.5.*' setuptools chispa hypothesis pytest --editable . || { rm -rf $@; false; }
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $@ 'pyspark==3.5.*' setuptools chispa hypothesis pytest --editable . || { rm -rf $@; false; }
 
 # Its Spark provider installs a pyspark of its own.
 $(TOOLS)/airflow: | $(VENV)/.system-tests
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $@
-	$(BIN)/uv pip install --quiet --python $@ 'apache-airflow>=3.1,<4' apache-airflow-providers-apache-spark || { rm -rf $@; false; }
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $@ 'apache-airflow>=3.1,<4' apache-airflow-providers-apache-spark || { rm -rf $@; false; }
 
 $(TOOLS)/seaweedfs:
 	micromamba create --quiet --yes --prefix $@ --channel conda-forge seaweedfs

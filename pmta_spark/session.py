@@ -22,6 +22,8 @@ _OLDEST_JAVA = 17
 _JVM_OPTIONS = (
     # Throughput matters here and pauses do not. Growing into memory costs a full collection a step.
     *("-XX:+UseParallelGC", "-XX:MetaspaceSize=256m", "-XX:InitialRAMPercentage=20"),
+    # Short-lived rows then reuse the same pages. Touching fresh ones is slow on a virtual machine.
+    f"-XX:MaxNewSize={128 * (os.cpu_count() or 1)}m",
     *["-XX:+UseTransparentHugePages"] * (sys.platform == "linux"),
 )
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -75,6 +77,8 @@ def _local_config() -> dict[str, str | bool]:
             [*_JVM_OPTIONS, f"-Dlog4j2.configurationFile={logging}"]
         ),
         "spark.ui.enabled": False,
+        # A run compiles more classes than the usual 100, and evaluating uses each many times.
+        "spark.sql.codegen.cache.maxEntries": "5000",
         # It records the call stack of every column expression, which triples the time to plan.
         "spark.python.sql.dataFrameDebugging.enabled": False,
         "spark.ui.showConsoleProgress": sys.stderr.isatty(),

@@ -11,6 +11,9 @@ from pmta_spark.session import start_session
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# Tests end before the optimising compiler has paid for itself.
+os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m")
+
 REAL_DATA = Path(os.environ.get("PMTA_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 import shutil
-from datetime import datetime, timezone
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 
 import pmta_spark
 from pmta_spark.cluster import configured
+from pmta_spark.lake import retention
 from pmta_spark.lake.manifest import Attempt
 
 RELEASED = Path(__file__).with_name("released")
@@ -125,16 +126,21 @@ def test_a_fit_on_recent_dates_finds_the_same_rates(spark, campaign, tmp_path):
     assert search.rate == pytest.approx(0.125, rel=0.2)
 
 
-def aged(output):
-    """As if every attempt had been made in 2020."""
-    this_year = f"-{datetime.now(timezone.utc).year}"
-    for folder in list(output.glob("runs/*/*")):
-        text = (folder / "manifest.json").read_text()
-        (folder / "manifest.json").write_text(re.sub(rf"{this_year}(?=\d{{4}}T)", "-2020", text))
-        folder.rename(folder.with_name(folder.name.replace(this_year, "-2020", 1)))
+@pytest.fixture
+def a_year_on(monkeypatch):
+    """Call it, and pruning finds every run old."""
+
+    class Later(datetime):
+        @classmethod
+        def now(cls, zone):
+            return datetime.now(zone) + timedelta(days=365)
+
+    return lambda: monkeypatch.setattr(retention, "datetime", Later)
 
 
-def test_the_catalog_replaces_dates_and_pruning_keeps_what_it_points_at(spark, pmta, tmp_path):
+def test_the_catalog_replaces_dates_and_pruning_keeps_what_it_points_at(
+    spark, pmta, a_year_on, tmp_path
+):
     output = tmp_path / "it's ${out}"
     touches = touch_table(spark, [(user, 1, "a") for user in "uvw"])
 
@@ -156,7 +162,7 @@ def test_the_catalog_replaces_dates_and_pruning_keeps_what_it_points_at(spark, p
     assert publish("last", [], 3, 4) == {1: 10, 3: 7}
 
     assert "deleted" not in pmta("runs", "--output", output, "--prune")[1]
-    aged(output)
+    a_year_on()
     (output / "runs/notes").mkdir()
     assert pmta("runs", "--output", output)[0] == 0
     assert (output / "runs/replaced").exists()
@@ -181,12 +187,12 @@ def test_a_table_that_is_not_ours_is_left_alone(spark, pmta, flags):
     assert spark.table("theirs.touch_credit").first().kept == 1
 
 
-def test_pruning_keeps_the_models_that_are_in_use(pmta, flags, tmp_path):
+def test_pruning_keeps_the_models_that_are_in_use(pmta, flags, a_year_on, tmp_path):
     output = tmp_path / "out"
     for run_id, as_of in (("unused", 3), ("used", 4), ("newest", 6)):
         assert pmta("fit", *flags, "--run-id", run_id, f"--as-of=2025-03-0{as_of}")[0] == 0
     assert pmta("run", *flags, "--run-id=scored", "--as-of=2025-03-05", "--model", output)[0] == 0
-    aged(output)
+    a_year_on()
     assert pmta("runs", "--output", output, "--prune")[0] == 0
     assert {run.name for run in (output / "runs").iterdir()} == {"used", "newest", "scored"}
 

@@ -125,7 +125,7 @@ def costed(spark, campaign, tmp_path_factory):
     exposures = exposures.withColumns(
         {"cost": F.length("channel") / 10, "site": (F.hour("timestamp") % 3).cast("string")}
     ).localCheckpoint()
-    settings = {"models": "pmta,linear,markov", "roll_up": "site"}
+    settings = {"models": "pmta,linear,markov", "roll_up": "site", "observed_from": "2025-05-01"}
     output = tmp_path_factory.mktemp("costed")
     results = pmta_spark.run(
         spark, exposures, campaign[1], output=output, settings=settings, stages=["report"]
@@ -136,7 +136,6 @@ def costed(spark, campaign, tmp_path_factory):
 def test_every_table_reconciles(costed, campaign):
     results, cost = costed
     orders = pd.read_parquet(campaign[1])
-    cost -= results.stages["attribute"].details["spend"]["on_other_dates"]
     credits = ["channel_credit", "credit_by_date", "credit_by_site"]
     for name in [*credits, "channel_returns", "returns_by_date", "returns_by_site"]:
         totals = results.to_pandas(name).groupby("model").sum(numeric_only=True)

@@ -82,8 +82,9 @@ def check_spend(table: RawTable, keys: Sequence[str]) -> DataFrame:
         ]
     columns |= {"value": value, "_currency": _currency(table, given)}
     # Budgets run on into the future.
-    until = datetime.now(timezone.utc) + _CLOCK_SKEW
-    checked = _checked(table, columns, [*checks, (value.isNull(), problems.NO_AMOUNT)], until)
+    checked = _checked(
+        table, columns, [*checks, (value.isNull(), problems.NO_AMOUNT)], _latest_plausible()
+    )
     if not is_own_table:
         return checked
     labels = [F.col(name).rlike(_TOTAL) for name in (*keys, "time_text")]
@@ -148,7 +149,7 @@ def _checked(
         .when(time.isNull(), unread)
         .when(time >= instant(as_of) if as_of else F.lit(False), problems.AFTER_AS_OF)
         .when(time < instant(_EARLIEST), problems.EARLY_TIME)
-        .when(time > instant(datetime.now(timezone.utc) + _CLOCK_SKEW), problems.FUTURE_TIME)
+        .when(time > instant(_latest_plausible()), problems.FUTURE_TIME)
     )
     for condition, name in checks:
         problem = problem.when(condition, name)
@@ -162,6 +163,11 @@ def _checked(
     return rows.select(
         *(c.alias(n) for n, c in (columns | {"timestamp": time} | accounting).items())
     )
+
+
+def _latest_plausible() -> datetime:
+    """To the hour, so that Spark can reuse the code that it compiles."""
+    return datetime.now(timezone.utc).replace(minute=0, second=0, microsecond=0) + _CLOCK_SKEW
 
 
 def _require_pattern(table: RawTable, pattern: str) -> None:

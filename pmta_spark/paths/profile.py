@@ -50,7 +50,7 @@ def profile(rows: DataFrame, zone: str, heavy: tuple[str, int] | None = None) ->
     if heavy is not None:
         key, limit = heavy
         share = min(_SAMPLED_AT_LIMIT / limit, 1)
-        suspect = F.when(F.rand() < share, F.col(key))
+        suspect = F.when(F.rand(0) < share, F.col(key))
         is_suspect = F.col("rows") > (limit if share == 1 else _SAMPLED_TO_SUSPECT)
     wall, micros = F.col("wall"), F.unix_micros("timestamp")
     coarse = [tick for tick in TICK_SECONDS if tick != "second"]
