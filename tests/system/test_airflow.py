@@ -158,7 +158,7 @@ def test_three_days_and_a_backfill(spark, campaign, tmp_path):
             *campaign,
             output=output / "models",
             settings=SETTINGS | {"as_of": "2025-06-23"},
-            stages=["fit"],
+            stages=["sessionize", "fit"],
         )
         airflow.call(
             *("backfill", "create", "--dag-id", "pmta_daily", "--reprocess-behavior", "completed"),
