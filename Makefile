@@ -3,22 +3,27 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 DIST ?= dist
+TEST_PROCESSES ?= 2
 # Programs and environments that only the system tests use.
 TOOLS := $(abspath .tools)
 
-.PHONY: demo test test-spark35 test-system lint install dist java
+.PHONY: demo test test-spark35 test-system lint install dist bench java
 
 demo: java install
 	$(BIN)/pmta demo
 
 test: java lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadfile
 
 test-spark35: java $(TOOLS)/spark35
-	$(TOOLS)/spark35/bin/pytest
+	$(TOOLS)/spark35/bin/pytest --ignore tests/maths
 
-test-system: java dist $(VENV)/.system-tests $(TOOLS)/airflow $(TOOLS)/seaweedfs
+test-system: java $(VENV)/.system-tests dist $(TOOLS)/airflow $(TOOLS)/seaweedfs
 	PMTA_TOOLS=$(TOOLS) PMTA_DIST=$(abspath $(DIST)) $(BIN)/pytest tests/system
+
+# About 45 minutes. `make bench PARTS=headline` runs one part.
+bench: java install
+	$(BIN)/python -m benchmarks.speed $(PARTS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -126,7 +126,7 @@ def test_a_sample_of_non_converters_is_weighted_back_up(spark, campaign_run):
     assert sampled.rate.max() == pytest.approx(whole.rate.max(), rel=0.05)
 
 
-def test_row_order_partitioning_and_batch_size_change_nothing(
+def test_row_order_partitioning_slices_and_batch_size_change_nothing(
     spark, campaign, campaign_run, tmp_path
 ):
     shuffled = [
@@ -134,7 +134,7 @@ def test_row_order_partitioning_and_batch_size_change_nothing(
     ]
     spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", 777)
     try:
-        settings = {"spark": {"spark.sql.shuffle.partitions": "3"}}
+        settings = {"spark": {"spark.sql.shuffle.partitions": "3"}, "slices": 2}
         again = pmta_spark.run(spark, *shuffled, output=tmp_path, settings=settings)
     finally:
         spark.conf.unset("spark.sql.execution.arrow.maxRecordsPerBatch")

@@ -34,10 +34,10 @@ def fail_to_attribute(pmta, flags):
     """A file stands where Spark must write a table."""
     write = Attempt.write_table
 
-    def obstructed(attempt, name, rows, **options):
+    def obstructed(attempt, name, *rows, **options):
         if name == "credit_by_date":
             (attempt.location / name).write_text("")
-        return write(attempt, name, rows, **options)
+        return write(attempt, name, *rows, **options)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Attempt, "write_table", obstructed)

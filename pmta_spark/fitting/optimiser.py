@@ -1,6 +1,7 @@
 """Find the posterior mode with L-BFGS on the driver. Workers give sums; the prior is added here."""
 
 import logging
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -63,6 +64,7 @@ class _Point:
 class _Posterior:
     def __init__(self, engine: "Engine", layout: Layout, priors: Sequence[Block]) -> None:
         self.layout, self.passes = layout, 0
+        self.seconds: list[float] = []
         self._engine, self._priors, self._mean = engine, priors, layout.prior_mean()
 
     def _total(self, summarise: Callable[..., Any], vector: Floats) -> Any:
@@ -71,7 +73,9 @@ class _Posterior:
         return self._engine.total(at_vector) + at_vector(self._priors)
 
     def evaluate(self, vector: Floats) -> _Point:
+        started = time.perf_counter()
         sums = self._total(log_likelihood, vector)
+        self.seconds.append(time.perf_counter() - started)
         if not np.isfinite(sums).all():
             raise ConvergenceError(
                 f"The fit failed: the likelihood was not finite at pass {self.passes}. "
@@ -131,6 +135,7 @@ def maximise(
                 "Raise fit.tolerance, or use fewer features."
             )
         point = better
+    log.info("fit: converged, at %.3f s a pass", np.median(posterior.seconds))
     channels = max(effect.levels.get("channel", 0) for effect, _ in layout.effects())
     if for_intervals and channels > COUPLED_CHANNELS:
         data = posterior.data_information(point, _COUPLED_FOR_ERRORS)

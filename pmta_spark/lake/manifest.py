@@ -148,17 +148,21 @@ class Attempt:
             yield
         self.manifest.seconds[name] = round(time.perf_counter() - started, 2)
 
-    def write_table(self, name: str, rows: "DataFrame", **options: str) -> "DataFrame":
+    def write_table(
+        self, name: str, rows: "DataFrame", *more_rows: "DataFrame", **options: str
+    ) -> "DataFrame":
         """Returns the table as stored, so that what is derived from it is not computed twice."""
         with self.step(name):
-            rows.write.options(**options).parquet((self.location / name).uri)
+            for number, part in enumerate([rows, *more_rows]):
+                mode = "append" if number else "error"
+                part.write.options(**options).parquet((self.location / name).uri, mode)
             self.manifest.tables[name] = parquet_dataset(self.location / name).count_rows()
         reader = rows.sparkSession.read.schema(rows.schema)
         return reader.parquet((self.location / name).literal_glob)
 
     def write_small_table(self, name: str, rows: "pd.DataFrame") -> None:
         """One that is on the driver already, and not worth a Spark job."""
-        table = pa.Table.from_pandas(rows, preserve_index=False).replace_schema_metadata()
+        table = pa.table({name: pa.Array.from_pandas(column) for name, column in rows.items()})
         # With no rows, a column of text has no type, and Spark could not read it.
         types = [(f.name, pa.string() if f.type == pa.null() else f.type) for f in table.schema]
         (self.location / name).create()

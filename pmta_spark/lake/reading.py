@@ -76,9 +76,7 @@ def read_input(
     reader = reader.options(**{"mergeSchema": True} | source.options)
     rows = reader.format(format).load([file.literal_glob for file in files.locations])
     times = _nanosecond_times(rows, files.locations[0]) if format == "parquet" else {}
-    return _traced(
-        table, source, rows.withColumn(FILE, F.col("_metadata.file_path")).withColumns(times)
-    )
+    return _traced(table, source, rows.withColumns({FILE: F.col("_metadata.file_path")} | times))
 
 
 def files_of(source: Input, dates: Partitions | None) -> Files | None:

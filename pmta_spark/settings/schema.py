@@ -263,6 +263,7 @@ class Settings(Section):
     horizon_days: Annotated[Several[WholeDays], Field(min_length=1, max_length=100)] = [7, 15, 30]
     max_rejected_share: Share = 0.01
     max_silence_hours: Annotated[float, Field(ge=0, le=1e6)] = 0
+    slices: Annotated[int, Field(ge=1, le=1_000)] | None = None
     max_events_per_day: PositiveInt = 5_000
 
     features: FeatureSettings = FeatureSettings()

@@ -9,15 +9,19 @@ TRUTH = "truth"
 
 
 def shares_beside_truth(conversions: DataFrame, channel_credit: pd.DataFrame) -> pd.DataFrame:
+    causes: pd.DataFrame = conversions.groupBy("true_channel").count().toPandas()
+    return shares_of_causes(causes.set_index("true_channel")["count"], channel_credit)
+
+
+def shares_of_causes(causes: pd.Series, channel_credit: pd.DataFrame) -> pd.DataFrame:
     """Shares of conversions: a row per channel, a column for the truth and one per model.
 
     `(no touch)` is pooled with `(baseline)`, as both say that no ad was the cause.
     """
-    causes: pd.DataFrame = conversions.groupBy("true_channel").count().toPandas()
     pooled = channel_credit.replace({"channel": {NO_TOUCH: BASELINE}})
     counts = pd.concat(
         [
-            causes.set_index("true_channel")["count"].rename(TRUTH),
+            causes.rename(TRUTH),
             pooled.pivot_table("conversions", "channel", "model", "sum"),
         ],
         axis="columns",

@@ -29,10 +29,8 @@ _COLUMNS = {
     "predictions": ["user_id", "horizon_days", "probability", "probability_ongoing"],
 }
 _MARK = "pmta.output_digest"
-_LITERAL_SQL = {
-    "spark.sql.variable.substitute": "false",
-    "spark.sql.parser.escapedStringLiterals": "false",
-}
+# Or `${name}` in a path would be replaced.
+_LITERAL_SQL = {"spark.sql.variable.substitute": "false"}
 
 
 def has_tables(stages: Mapping[str, Manifest]) -> bool:

@@ -46,7 +46,7 @@ def check_inputs(spark: SparkSession, settings: Settings) -> Iterator[str]:
             dates = " from {} to {}".format(*given.spend.days) if given.spend.days else ", undated"
             yield f"  spend: {given.reconciliation['used']:,} rows used{dates}"
         yield from _time(log)
-        workspace.size_shuffles(sum(intake.profile.used for intake in log.inputs))
+        workspace.size_shuffles(log.used)
         yield from _users_and_channels(log)
         yield from _conversions(log)
 

@@ -51,20 +51,27 @@ class Log:
             raise nothing_usable("exposures", self.exposures)
         return self.known_timeline
 
+    @property
+    def used(self) -> int:
+        return sum(intake.profile.used for intake in self.inputs)
+
     def paths(
-        self, touches: DataFrame | None = None, more_conversions: DataFrame | None = None
+        self,
+        touches: DataFrame | None = None,
+        more_conversions: DataFrame | None = None,
+        part: tuple[int, int] = (0, 1),
     ) -> DataFrame:
-        partitions = self.workspace.size_shuffles(sum(i.profile.used for i in self.inputs))
-        conversions = self.conversions.rows
+        """`part` is the number of a slice of the users, and how many slices there are."""
+        number, slices = part
+        touches, conversions = self.touches if touches is None else touches, self.conversions.rows
         if more_conversions is not None:
             conversions = conversions.unionByName(more_conversions)
-        return sessionize(
-            self.touches if touches is None else touches,
-            conversions,
-            self.timeline,
-            partitions,
-            self.workspace.settings.features.context,
-        )
+        if slices > 1:
+            is_in_slice = F.pmod(F.xxhash64("user_id", F.lit("slice")), slices) == number
+            touches, conversions = touches.where(is_in_slice), conversions.where(is_in_slice)
+        partitions = self.workspace.size_shuffles(self.used // slices)
+        context = self.workspace.settings.features.context
+        return sessionize(touches, conversions, self.timeline, partitions, context)
 
 
 def open_tables(workspace: Workspace) -> list[RawTable]:

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta, timezone
 
 from pyspark.sql import DataFrame
 
-from pmta_spark.cluster import configured
+from pmta_spark.cluster import FREED_SHUFFLES, configured, slices_that_fit
 from pmta_spark.errors import PmtaError
 from pmta_spark.lake.manifest import Attempt
 from pmta_spark.lake.partitions import EXPOSURE_TABLES
@@ -37,14 +37,17 @@ _PATHS_WRITER = {
 def write_paths(attempt: Attempt, log: Log, suffix: str = "") -> tuple[Paths, Paths]:
     """The paths to score and the paths to fit on, as stored. They are usually the same."""
 
-    def write(name: str, rows: DataFrame) -> Paths:
-        stored = attempt.write_table(name + suffix, rows, **_PATHS_WRITER)
+    spark = log.workspace.spark
+    slices = log.workspace.settings.slices or max(slices_that_fit(spark, log.used), 1)
+
+    def write(name: str, more: DataFrame | None = None) -> Paths:
+        parts = [log.paths(None, more, (number, slices)) for number in range(slices)]
+        with configured(spark, FREED_SHUFFLES):
+            stored = attempt.write_table(name + suffix, *parts, **_PATHS_WRITER)
         return Paths(stored, log.timeline, attempt.manifest.tables[name + suffix])
 
-    paths = write("paths", log.paths())
-    if log.searches is None:
-        return paths, paths
-    return paths, write("fitting_paths", log.paths(more_conversions=log.searches))
+    paths = write("paths")
+    return paths, paths if log.searches is None else write("fitting_paths", log.searches)
 
 
 def _work(context: Context, attempt: Attempt) -> None:
@@ -65,7 +68,7 @@ def _read_events(context: Context, attempt: Attempt) -> Timeline:
     tables = [intake.table for intake in log.exposures]
     costs = None if is_given(context, "spend") else costs_of(context, tables, log.timeline.as_of)
     write_paths(attempt, log)
-    _require_all_rows(attempt, sum(intake.profile.used for intake in log.inputs))
+    _require_all_rows(attempt, log.used)
     days = [day for intake in log.exposures for day in intake.profile.days]
     touched = min(d.first for d in days), log.timeline.clock.end_of_tick(max(d.last for d in days))
     attempt.manifest.details["touched"] = [moment.isoformat() for moment in touched]

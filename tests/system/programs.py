@@ -6,8 +6,10 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
@@ -21,7 +23,28 @@ SPARK_HOME = Path(pyspark.__file__).parent
 LOOPBACK = "127.0.0.1"
 
 
+@cache
+def _class_archive():
+    """Classes that a JVM has already loaded once. They spare each driver a third of its time."""
+    archive = TOOLS / f"spark-{pyspark.__version__}.jsa"
+    if not archive.exists():
+        with tempfile.TemporaryDirectory() as folder:
+            env = _environment(SPARK_SUBMIT_OPTS=f"-XX:ArchiveClassesAtExit={archive}")
+            flags = "--rows=1000", "--output=log"
+            profile = "--properties-file", ROOT / "conf/spark/local.conf"
+            output_of(
+                [SPARK_HOME / "bin/spark-submit", *profile, ROOT / "jobs/simulate.py", *flags],
+                folder,
+                env,
+            )
+    return archive
+
+
 def spark_environment(**more):
+    return _environment(SPARK_SUBMIT_OPTS=f"-XX:SharedArchiveFile={_class_archive()}", **more)
+
+
+def _environment(**more):
     given = {"SPARK_HOME": SPARK_HOME, "SPARK_LOCAL_IP": LOOPBACK, "PYSPARK_PYTHON": sys.executable}
     inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     return inherited | {name: str(value) for name, value in (given | more).items()}

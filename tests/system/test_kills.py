@@ -92,6 +92,7 @@ def test_a_killed_driver_harms_no_reader_and_a_retry_completes(
 def test_two_drivers_at_once_under_one_run_id(campaign, reference, tmp_path):
     output = tmp_path / "out"
     shutil.copytree(reference / "runs/earlier", output / "runs/earlier")
+    times = pd.to_datetime(pd.read_parquet(campaign[1]).timestamp, utc=True)
     with ExitStack() as stack:
         drivers = [
             stack.enter_context(
@@ -107,9 +108,7 @@ def test_two_drivers_at_once_under_one_run_id(campaign, reference, tmp_path):
         def are_done():
             results = pmta_spark.open_results(output)
             assert {stage.as_of for stage in results.stages.values()} == {results.published.as_of}
-            conversions = pd.read_parquet(campaign[1]).timestamp < pd.Timestamp(
-                results.published.as_of
-            )
+            conversions = times < pd.Timestamp(results.published.as_of)
             assert results.to_pandas("touch_credit").credit.sum() == pytest.approx(
                 conversions.sum()
             )

@@ -1,0 +1,61 @@
+"""The simulated logs that `make bench` times. Each is written once, and kept."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+import pmta_spark
+from pmta_spark.simulation.campaign import PRESETS
+from pmta_spark.simulation.drawing import START
+from pmta_spark.simulation.logs import simulate, spend_of
+
+
+@dataclass(frozen=True)
+class Log:
+    preset: str
+    rows: int
+    lift: float = 1
+    """A factor on every conversion rate."""
+    format: str = "parquet"
+    has_bot: bool = False
+    """Whether one id has half the rows."""
+
+    @property
+    def name(self) -> str:
+        traits = [f"lift-{self.lift:g}"] * (self.lift != 1) + ["bot"] * self.has_bot
+        return "-".join([self.preset, str(self.rows), *traits, self.format])
+
+    def written(self, folder: Path, seed: int) -> Path:
+        home = folder / f"{self.name}-{seed}"
+        if not (home / "spend" / "_SUCCESS").exists():
+            spark = pmta_spark.start_session()
+            self._write(spark, home, seed)
+            spark.stop()
+        return home
+
+    def _write(self, spark: SparkSession, home: Path, seed: int) -> None:
+        usual = PRESETS[self.preset]().with_rows(self.rows // (1 + self.has_bot))
+        channels = (
+            replace(c, trigger_probability=c.trigger_probability * self.lift)
+            for c in usual.channels
+        )
+        campaign = replace(
+            usual, channels=tuple(channels), organic_per_day=usual.organic_per_day * self.lift
+        )
+        exposures, conversions = simulate(spark, campaign, seed)
+        if self.has_bot:
+            exposures = exposures.union(_bot(exposures, self.rows // 2))
+        for name, table in (("exposures", exposures), ("conversions", conversions)):
+            table.write.save(str(home / name), self.format, "overwrite", header=True)
+        stored = spark.read.load(str(home / "exposures"), self.format, header=True)
+        spend_of(stored, campaign).write.parquet(str(home / "spend"), "overwrite")
+
+
+def _bot(like: DataFrame, rows: int) -> DataFrame:
+    stamps = like.sparkSession.range(rows).select(
+        F.lit("0").alias("user_id"),
+        F.timestamp_seconds(START.timestamp() + F.col("id") % 5_000_000).alias("timestamp"),
+    )
+    return stamps.crossJoin(like.drop("user_id", "timestamp").limit(1))
