@@ -39,7 +39,7 @@ class Outlook:
         count = self._arrivals()
         mean, square = (self._per_conversion(measure, name) for name in ("credit", "squares"))
         scaled = count * mean
-        return Estimates(scaled.mean, scaled.shifts, count.mean * square)
+        return Estimates(scaled.mean, scaled.shifts, scaled.variance + count.mean * square)
 
     def at_maturity(self, measure: str) -> Estimates:
         return self.credit(measure, self.cohort) + self.arrivals(measure)
@@ -93,8 +93,7 @@ class Outlook:
         return (total + ENOUGH_CONVERSIONS * overall) / (count + ENOUGH_CONVERSIONS)
 
     def _arrivals(self) -> Estimates:
-        count, own = self._sums(self.cohort, "later", "credit", "own")
-        return Estimates(count, own, np.zeros(len(count)))
+        return Estimates(*self._sums(self.cohort, "later", "credit", "own", "sampling"))
 
     def _sums(self, selection: Selection, measure: str, *names: str) -> list[Floats]:
         return [self._sum(f"{self.selections.index(selection)} {measure} {name}") for name in names]

@@ -85,6 +85,9 @@ class Summing:
             )
             sums[f"{index} later own"] = jacobian @ self.deviations.T
             sums[f"{index} later credit"] = np.bincount(number, chosen * first)
+            sums[f"{index} later sampling"] = np.bincount(
+                number, chosen * first**2 * (1 - 1 / weight)
+            )
             sums[f"{index} later replaced"] = np.bincount(number, chosen * replaced)
         return ChannelSums(channels, sums)
 

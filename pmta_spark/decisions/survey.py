@@ -18,8 +18,6 @@ from pmta_spark.models.channel_sums import ChannelSums, sum_by_channel
 from pmta_spark.models.hazard_model import HazardModel
 from pmta_spark.paths.table import Paths
 
-# A sample of so many users' touches adds next to nothing to the error in a channel's rate.
-_FEWEST_WAITING_ROWS, _WAITING_ROWS_PER_CONVERSION = 500_000, 50
 _CHECKED_CHANNELS, _CHECKED_DELAYS, _SHORTEST_CHECKED_HOURS = 6, 14, 0.1
 _COMMON_PATHS, _LAST_STEPS = 20, 4
 
@@ -30,7 +28,6 @@ class Survey:
     paths: Paths
     periods: list[Period]
     """Each is surveyed twice: for its conversions, and for its touches."""
-    conversions: int
 
     def outlook(self, touched: Period, more_channels: Sequence[str] = ()) -> Outlook:
         """`more_channels` get a row although they may have no touch."""
@@ -85,9 +82,7 @@ class Survey:
 
     @cached_property
     def _of_waiting(self) -> ChannelSums:
-        rows = max(_FEWEST_WAITING_ROWS, _WAITING_ROWS_PER_CONVERSION * self.conversions)
-        waiting = self.paths.waiting(min(rows / (self.paths.stored_rows or 1), 1))
-        return sum_by_channel(waiting, partial(self._summing.arrivals, self._selections))
+        return sum_by_channel(self.paths.waiting, partial(self._summing.arrivals, self._selections))
 
     @cached_property
     def _summing(self) -> Summing:

@@ -7,7 +7,7 @@ import json
 import re
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from datetime import datetime, timezone
@@ -149,13 +149,18 @@ class Attempt:
         self.manifest.seconds[name] = round(time.perf_counter() - started, 2)
 
     def write_table(
-        self, name: str, rows: "DataFrame", *more_rows: "DataFrame", **options: str
+        self,
+        name: str,
+        rows: "DataFrame",
+        *,
+        more_rows: Sequence["DataFrame"] = (),
+        options: Mapping[str, str] | None = None,
     ) -> "DataFrame":
         """Returns the table as stored, so that what is derived from it is not computed twice."""
         with self.step(name):
             for number, part in enumerate([rows, *more_rows]):
                 mode = "append" if number else "error"
-                part.write.options(**options).parquet((self.location / name).uri, mode)
+                part.write.options(**options or {}).parquet((self.location / name).uri, mode)
             self.manifest.tables[name] = parquet_dataset(self.location / name).count_rows()
         reader = rows.sparkSession.read.schema(rows.schema)
         return reader.parquet((self.location / name).literal_glob)

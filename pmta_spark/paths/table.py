@@ -15,7 +15,7 @@ from pmta_spark.paths.timeline import Timeline, instant
 
 USER_STATE = ("is_buyer", "is_new")
 
-_SAMPLE_ROWS = 150_000
+_SAMPLE_ROWS, _LEAST_SAMPLED_SHARE = 400_000, 0.01
 _HASH_RANGE = 1_000_000_000
 
 
@@ -73,8 +73,12 @@ class Paths(PathSource):
 
     @cached_property
     def sample(self) -> DataFrame:
-        """Every converting path, and enough others to recalibrate on, with their `weight`."""
-        return sampled(self.events, min(_SAMPLE_ROWS / (self.stored_rows or 1), 1)).persist()
+        """Every converting path, and a share of the others, with their `weight`.
+
+        One scan so serves everything that needs whole paths.
+        """
+        share = max(_SAMPLE_ROWS / (self.stored_rows or 1), _LEAST_SAMPLED_SHARE)
+        return sampled(self.events, min(share, 1)).persist()
 
     def as_it_was(self, moment: datetime) -> "Paths":
         """The paths at an earlier moment, in the columns that prediction reads."""
@@ -167,12 +171,13 @@ class Paths(PathSource):
             "touches",
         ).persist()
 
-    def waiting(self, share: float) -> DataFrame:
-        """A share of the users with touches at risk at `as_of`, each with a `weight`.
+    @property
+    def waiting(self) -> DataFrame:
+        """The sample's users with touches at risk at `as_of`, each with a `weight`.
 
         The rows are like those of `conversions`, with delays and gaps measured to `as_of`.
         """
-        at_risk = self.events.where(F.col("at_risk_at_end") & ~F.col("converted"))
+        at_risk = self.sample.where(F.col("at_risk_at_end") & ~F.col("converted"))
         touch = F.struct(
             "position",
             F.col("timestamp").alias("touch_time"),
@@ -180,11 +185,7 @@ class Paths(PathSource):
             *self.touch_columns,
         )
         latest = {"weight": F.col("weight"), "gap_hours": F.col("gap_hours"), **user_state()}
-        return (
-            sampled(at_risk, share)
-            .groupBy("user_id")
-            .agg(
-                *(F.max(F.when(F.col("is_latest"), c)).alias(name) for name, c in latest.items()),
-                F.sort_array(F.collect_list(touch)).alias("touches"),
-            )
+        return at_risk.groupBy("user_id").agg(
+            *(F.max(F.when(F.col("is_latest"), c)).alias(name) for name, c in latest.items()),
+            F.sort_array(F.collect_list(touch)).alias("touches"),
         )

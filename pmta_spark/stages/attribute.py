@@ -62,8 +62,7 @@ def _decide(
     by_channel: pd.DataFrame | None,
 ) -> dict[str, pd.DataFrame]:
     settings, (reported, matched) = context.settings, periods
-    conversions = context.done["sessionize"].details["inputs"]["conversions"]["used"]
-    survey = Survey(model, context.timed_paths("pmta"), periods, conversions)
+    survey = Survey(model, context.timed_paths("pmta"), periods)
     outlook = survey.outlook(reported)
 
     def beside(table: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:

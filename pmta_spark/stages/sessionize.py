@@ -41,9 +41,11 @@ def write_paths(attempt: Attempt, log: Log, suffix: str = "") -> tuple[Paths, Pa
     slices = log.workspace.settings.slices or max(slices_that_fit(spark, log.used), 1)
 
     def write(name: str, more: DataFrame | None = None) -> Paths:
-        parts = [log.paths(None, more, (number, slices)) for number in range(slices)]
+        first, *rest = [log.paths(None, more, (number, slices)) for number in range(slices)]
         with configured(spark, FREED_SHUFFLES):
-            stored = attempt.write_table(name + suffix, *parts, **_PATHS_WRITER)
+            stored = attempt.write_table(
+                name + suffix, first, more_rows=rest, options=_PATHS_WRITER
+            )
         return Paths(stored, log.timeline, attempt.manifest.tables[name + suffix])
 
     paths = write("paths")
