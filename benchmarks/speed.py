@@ -16,12 +16,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-import pyarrow.parquet as pq
 
 import pmta_spark
 from benchmarks.bench_logs import Log
 from benchmarks.measure import Cost, measure, shuffled_bytes
 from pmta_spark.models.registry import MODELS
+from pmta_spark.names import ORGANIC_LABELS
 from pmta_spark.settings.loading import parse_assignment
 from pmta_spark.simulation.truth import misallocated, shares_of_causes
 
@@ -137,11 +137,12 @@ class Bench:
                     | {"misallocated %": self._misallocated(log, credit)}
                 )
 
+    def _causes(self, log: Log) -> pd.Series:
+        conversions = log.written(self.folder, self.seed) / "conversions"
+        return pd.read_parquet(conversions, columns=["true_channel"]).true_channel.value_counts()
+
     def _misallocated(self, log: Log, credit: pd.DataFrame) -> float:
-        causes = pq.read_table(log.written(self.folder, self.seed) / "conversions")["true_channel"]
-        return (
-            100 * misallocated(shares_of_causes(causes.to_pandas().value_counts(), credit)).item()
-        )
+        return 100 * misallocated(shares_of_causes(self._causes(log), credit)).item()
 
     def _yardstick(self, name: str, log: Log) -> dict:
         """A scan is timed warm, and the others as whole processes."""
@@ -168,7 +169,11 @@ class Bench:
             "shuffle GB": shuffled / GIGABYTE,
         }
         if log.format == "parquet":
+            judged = credit[~credit.too_little_data & ~credit.channel.isin(ORGANIC_LABELS)]
+            truth = judged.channel.map(self._causes(log)).fillna(0)
+            is_covered = truth.between(judged.conversions_low, judged.conversions_high)
             row["misallocated %"] = self._misallocated(log, credit)
+            row["intervals that cover"] = f"{is_covered.sum()} of {len(judged)}"
         return row
 
     def _command(

@@ -1,8 +1,11 @@
 """Errors that a user can mend. The command line prints them without a stack trace."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from typing import TypeVar
+
+Choice = TypeVar("Choice")
 
 
 class PmtaError(Exception):
@@ -17,6 +20,13 @@ def suggestion(wrong: str, choices: Iterable[str]) -> str:
     """A sentence to follow a complaint about `wrong`, if one of the choices is close to it."""
     close = get_close_matches(wrong, list(choices), n=1)
     return f" Did you mean '{close[0]}'?" if close else ""
+
+
+def chosen(name: str, choices: Mapping[str, Choice], kind: str) -> Choice:
+    if name not in choices:
+        hint = f"{suggestion(name, choices)} The choices are: {', '.join(choices)}."
+        raise PmtaError(f"There is no {kind} '{name}'.{hint}")
+    return choices[name]
 
 
 def printable(text: str) -> str:

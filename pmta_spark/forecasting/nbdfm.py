@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from pmta_spark.errors import PmtaError, suggestion
+from pmta_spark.errors import chosen
 from pmta_spark.forecasting.training import ClickTraining, CountModel
 from pmta_spark.likelihood.counts import negative_binomial
 from pmta_spark.likelihood.layout import Parameters
@@ -53,9 +53,4 @@ FORECASTERS: dict[str, type[Nbdfm]] = {model.name: model for model in (Nbdfm, Nb
 
 
 def forecaster_named(name: str) -> type[Nbdfm]:
-    if name not in FORECASTERS:
-        raise PmtaError(
-            f"'{name}' does not forecast.{suggestion(name, FORECASTERS)} "
-            f"The models that do are: {', '.join(FORECASTERS)}."
-        )
-    return FORECASTERS[name]
+    return chosen(name, FORECASTERS, "forecasting model")

@@ -1,6 +1,6 @@
 """Every model, by the name that users give it."""
 
-from pmta_spark.errors import PmtaError, suggestion
+from pmta_spark.errors import chosen
 from pmta_spark.models import (
     hazard_baselines,
     logistic_regression,
@@ -34,9 +34,4 @@ MODELS = {model.name: model for model in _ALL}
 
 
 def model_named(name: str) -> type[Model]:
-    if name not in MODELS:
-        raise PmtaError(
-            f"There is no model '{name}'.{suggestion(name, MODELS)} "
-            f"The models are: {', '.join(MODELS)}."
-        )
-    return MODELS[name]
+    return chosen(name, MODELS, "attribution model")
