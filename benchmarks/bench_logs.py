@@ -1,9 +1,11 @@
 """The simulated logs that `make bench` times. Each is written once, and kept."""
 
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
+from multiprocessing import get_context
 from pathlib import Path
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 import pmta_spark
@@ -30,12 +32,13 @@ class Log:
     def written(self, folder: Path, seed: int) -> Path:
         home = folder / f"{self.name}-{seed}"
         if not (home / "spend" / "_SUCCESS").exists():
-            spark = pmta_spark.start_session()
-            self._write(spark, home, seed)
-            spark.stop()
+            # In a process of its own, so that no JVM is left to disturb the timings.
+            with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                process.submit(self._write, home, seed).result()
         return home
 
-    def _write(self, spark: SparkSession, home: Path, seed: int) -> None:
+    def _write(self, home: Path, seed: int) -> None:
+        spark = pmta_spark.start_session({"spark.sql.session.timeZone": "UTC"})
         usual = PRESETS[self.preset]().with_rows(self.rows // (1 + self.has_bot))
         channels = (
             replace(c, trigger_probability=c.trigger_probability * self.lift)

@@ -8,6 +8,7 @@ Each part is a method of `Bench`. Two run only if named: `paper_size` takes hour
 
 import argparse
 import json
+import os
 import re
 import sys
 import tempfile
@@ -52,7 +53,7 @@ class Bench:
         for engine in ("driver", "spark"):
             row = self._run(f"pmta, {engine} engine", log, f"fit.engine={engine}")
             yield row | {
-                "× MLlib": mllib["seconds"] / row["seconds"],
+                "times MLlib's speed": mllib["seconds"] / row["seconds"],
                 "scans": row["seconds"] / scan["seconds"],
             }
 
@@ -109,7 +110,7 @@ class Bench:
         yield (mllib := self._yardstick("poisson", log))
         with tempfile.TemporaryDirectory(dir=self.folder) as output:
             cost = self._command("forecast", log, output, [])
-        yield _row("pmta forecast", cost) | {"× MLlib": mllib["seconds"] / cost.seconds}
+        yield _row("pmta forecast", cost) | {"times MLlib's speed": mllib["seconds"] / cost.seconds}
 
     def peers(self) -> Rows:
         """First-order Markov, the best model that all three have."""
@@ -122,7 +123,9 @@ class Bench:
                     _PEER_SECONDS,
                 )
                 row = {"log": log.name} | _row(peer, cost)
-                if cost.seconds < _PEER_SECONDS:
+                if cost.seconds >= _PEER_SECONDS:
+                    row["seconds"] = f"over {_PEER_SECONDS}"
+                else:
                     credit = pd.Series(json.loads(cost.output.splitlines()[-1]), name="conversions")
                     table = credit.rename_axis("channel").reset_index().assign(model=peer)
                     row["misallocated %"] = self._misallocated(log, table)
@@ -252,6 +255,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=31)
     parser.add_argument("--peers-python", default=sys.executable, help="see peers.py")
     options = parser.parse_args()
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)  # By which spark-submit finds Spark.
     options.folder.mkdir(exist_ok=True)
     for part in options.parts:
         print(f"\n## {part}\n")

@@ -83,6 +83,8 @@ def test_a_day_that_has_not_landed_is_not_published(pmta, flags):
 def test_held_stages_are_seen_only_once_published(pmta, flags, tmp_path):
     assert pmta("attribute", *flags, "--set=hold=true")[0] == 0
     assert "no complete run" in pmta("show", "channel_credit", "--output", tmp_path / "out")[2]
+    assert pmta("predict", *flags, "--set=hold=true", "--set=horizon_days=3")[0] == 0
+    assert pmta("report", *flags, "--set=hold=true")[0] == 0
     assert pmta("publish", "--output", tmp_path / "out")[0] == 0
     assert credit_of(pmta_spark.open_results(tmp_path / "out"), "linear") == {"Email": 1}
 

@@ -1,7 +1,8 @@
 """A stretch of time over which conversions, touches or spend are counted."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -26,9 +27,9 @@ class Period:
             min(filter(None, (self.end, other.end)), default=None),
         )
 
-    def holds(self, time: str) -> Column:
-        after = F.col(time) >= instant(self.start) if self.start else F.lit(True)
-        return after & (F.col(time) < instant(self.end) if self.end else F.lit(True))
+    def holds(self, name: str) -> Column:
+        after = F.col(name) >= instant(self.start) if self.start else F.lit(True)
+        return after & (F.col(name) < instant(self.end) if self.end else F.lit(True))
 
     def mask(self, times: pa.Array) -> np.ndarray:
         seconds = numbers(times.cast(pa.int64())) / MICROSECONDS
@@ -37,3 +38,17 @@ class Period:
 
 
 ALWAYS = Period()
+
+
+def days_of(period: Period, zone: str) -> tuple[date, date]:
+    """The first and last dates of a period that has both ends."""
+    assert period.start is not None
+    assert period.end is not None
+    local = ZoneInfo(zone)
+    return period.start.astimezone(local).date(), (
+        period.end - timedelta(microseconds=1)
+    ).astimezone(local).date()
+
+
+def midnight(day: date, zone: str) -> datetime:
+    return datetime.combine(day, time(), ZoneInfo(zone))

@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import date, timedelta
 from itertools import pairwise
 from typing import Any, Literal, TypeAlias
-from zoneinfo import ZoneInfo
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from pmta_spark.decisions.period import Period
+from pmta_spark.decisions.period import Period, days_of, midnight
 from pmta_spark.errors import PmtaError
 
 Grain: TypeAlias = Literal["day", "week", "month"]
 
-_ONE_DAY, _INSTANT = timedelta(days=1), timedelta(microseconds=1)
+_ONE_DAY = timedelta(days=1)
 _LEAST_SHARE_OF_DAYS = 0.5
 
 
@@ -45,8 +44,7 @@ class Spend:
 
     def matched(self, reported: Period, touched: Period, zone: str) -> Period:
         """The reported period, less any days at its ends that have touches but no spend."""
-        if self.days is None:
-            return reported
+        assert self.days is not None
         (first, last), (first_touched, last_touched) = self.days, days_of(touched, zone)
         return reported & Period(
             midnight(first, zone) if first > first_touched else None,
@@ -91,15 +89,3 @@ def _require_one_grain(rows: DataFrame) -> None:
             f"The spend is daily, but that of '{channel}' is only on the first of each month. "
             "Spread it over its days or, if it was spent then, set returns.spend_per=day."
         )
-
-
-def days_of(period: Period, zone: str) -> tuple[date, date]:
-    """The first and last dates of a period that has both ends."""
-    assert period.start is not None
-    assert period.end is not None
-    local = ZoneInfo(zone)
-    return period.start.astimezone(local).date(), (period.end - _INSTANT).astimezone(local).date()
-
-
-def midnight(day: date, zone: str) -> datetime:
-    return datetime.combine(day, time(), ZoneInfo(zone))

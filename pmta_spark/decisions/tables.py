@@ -74,7 +74,7 @@ def budget(
     scale = 1 + np.nan_to_num(change / spent)
 
     columns = {"spend": spend.reindex(outlook.channels).to_numpy(), **marginal}
-    columns |= {"too_little_data": ~is_judged, "spend_change": change}
+    columns |= {"left_alone": ~is_judged, "spend_change": change}
     columns["suggested_spend"] = columns["spend"] + change
     whole = {"spend": np.array([spend.sum()]), "moved": np.array([change.clip(min=0).sum()])}
     for measure in MEASURES:

@@ -5,17 +5,18 @@ import pandas as pd
 from pmta_spark.decisions import tables
 from pmta_spark.decisions.period import Period
 from pmta_spark.decisions.sums import Selection
-from pmta_spark.decisions.survey import Survey, common_paths, same_tick_share
+from pmta_spark.decisions.survey import Survey
 from pmta_spark.lake.manifest import Attempt
 from pmta_spark.models.base import PathModel
 from pmta_spark.models.credit import roll_up, touch_credit
 from pmta_spark.models.hazard_model import HazardModel
 from pmta_spark.names import ENOUGH_CONVERSIONS, ORGANIC_LABELS
+from pmta_spark.paths.summaries import common_paths, same_tick_share
 from pmta_spark.paths.table import Paths
 from pmta_spark.stages.context import Context, Stage
 from pmta_spark.stages.crediting import Crediting, dates_of, largest_first
 from pmta_spark.stages.modelling import require_columns
-from pmta_spark.stages.returns import write_returns
+from pmta_spark.stages.returns import Priced, write_returns
 
 
 def _work(context: Context, attempt: Attempt) -> None:
@@ -38,15 +39,13 @@ def _work(context: Context, attempt: Attempt) -> None:
     if isinstance(paths, Paths):
         attempt.manifest.details["same_tick_share"] = same_tick_share(conversions)
         attempt.manifest.details["dates"] = dates_of(context, reported)
-    matched, by_channel = write_returns(crediting, attempt, reported, credit)
+    priced = write_returns(crediting, attempt, reported, credit)
 
     model = next((m for m in context.models if isinstance(m, HazardModel) and m.deviations), None)
-    totals_by_name = {"channel_credit": credit, "channel_returns": by_channel}
+    totals_by_name = {"channel_credit": credit, "channel_returns": priced and priced.by_channel}
     if model is not None and isinstance(paths, Paths):
         with attempt.step("intervals and what-ifs"):
-            totals_by_name |= _decide(
-                context, attempt, model, [reported, matched], credit, by_channel
-            )
+            totals_by_name |= _decide(context, model, reported, credit, priced)
     for name, table in totals_by_name.items():
         if table is not None:
             is_by_model = name in ("channel_credit", "channel_returns")
@@ -55,14 +54,13 @@ def _work(context: Context, attempt: Attempt) -> None:
 
 def _decide(
     context: Context,
-    attempt: Attempt,
     model: HazardModel,
-    periods: list[Period],
+    reported: Period,
     credit: pd.DataFrame,
-    by_channel: pd.DataFrame | None,
+    priced: Priced | None,
 ) -> dict[str, pd.DataFrame]:
-    settings, (reported, matched) = context.settings, periods
-    survey = Survey(model, context.timed_paths("pmta"), periods)
+    settings, matched = context.settings, priced.matched if priced else reported
+    survey = Survey(model, context.timed_paths("pmta"), [reported, matched])
     outlook = survey.outlook(reported)
 
     def beside(table: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
@@ -74,12 +72,13 @@ def _decide(
         "what_if": tables.what_if(outlook, settings.returns.scales),
         "delay_fit": survey.delay_fit(),
     }
-    if by_channel is not None:
+    if priced is not None:
+        by_channel = priced.by_channel
         spend = by_channel[by_channel["model"] == model.name].set_index("channel")["spend"]
         paid_for = survey.outlook(matched, spend.index)
         modelled = tables.modelled_returns(paid_for, Selection(matched), spend)
         made["channel_returns"] = beside(by_channel, modelled)
-        judged = {*model.features.timed_channels} - {*attempt.manifest.details["spend"]["partial"]}
+        judged = {*model.features.timed_channels} - {*priced.in_part}
         made["budget"], made["budget_gain"] = tables.budget(
             paid_for, spend, judged, settings.returns.max_move
         )

@@ -8,8 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from pmta_spark.cluster import configured
-from pmta_spark.decisions.period import Period
-from pmta_spark.decisions.spend import days_of
+from pmta_spark.decisions.period import Period, days_of
 from pmta_spark.errors import PmtaError
 from pmta_spark.lake.location import Location
 from pmta_spark.lake.manifest import Attempt, Manifest
@@ -93,8 +92,7 @@ def _write_by_date(
         first = last = days_of(Period(as_of, as_of), zone)[1]
         rows = rows.withColumn("date", F.lit(last.isoformat()).cast("date"))
     else:
-        dates = stage.details["matched_dates" if name == "returns_by_date" else "dates"]
-        first, last = map(date.fromisoformat, dates)
+        first, last = map(date.fromisoformat, stage.details["dates"])
         if name == "touch_credit":
             rows = rows.withColumn("date", F.to_date("conversion_time"))
     rows.select(*_COLUMNS[name], "date").write.partitionBy("date").parquet(folder.uri)

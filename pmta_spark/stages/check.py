@@ -19,15 +19,15 @@ from pmta_spark.stages.accounting import summary, too_many_rejected
 from pmta_spark.stages.context import Workspace
 from pmta_spark.stages.given_model import adopt_model
 from pmta_spark.stages.intake import is_given
-from pmta_spark.stages.log import Log, open_tables, read_log
-from pmta_spark.stages.spend import read_spend
+from pmta_spark.stages.log import Log, open_tables, read_log, require_recent_rows
+from pmta_spark.stages.spend import costs_of, read_spend
 
 _LISTED = 5
 _EXPIRED_SHARE_OF_NOTE = 0.05
 
 
 def check_inputs(spark: SparkSession, settings: Settings) -> Iterator[str]:
-    """Lines to show, each as soon as it is known. Raises where a run would."""
+    """Lines to show, each as soon as it is known. Refuses the rows that a run would."""
     settings, _ = adopt_model(settings, "attribution", model_named)
     with borrowed(spark, settings.timezone), ExitStack() as cleanup, bad_files_explained():
         workspace = Workspace(spark, settings, {}, cleanup)
@@ -45,7 +45,10 @@ def check_inputs(spark: SparkSession, settings: Settings) -> Iterator[str]:
             given = read_spend(workspace)
             dates = " from {} to {}".format(*given.spend.days) if given.spend.days else ", undated"
             yield f"  spend: {given.reconciliation['used']:,} rows used{dates}"
+        elif costs_of(workspace, [i.table for i in log.exposures], log.timeline.as_of) is not None:
+            yield "  spend: from the cost column"
         yield from _time(log)
+        require_recent_rows(log)
         workspace.size_shuffles(log.used)
         yield from _users_and_channels(log)
         yield from _conversions(log)

@@ -7,8 +7,7 @@ from functools import reduce
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from pmta_spark.decisions.period import Period
-from pmta_spark.decisions.spend import days_of
+from pmta_spark.decisions.period import Period, days_of
 from pmta_spark.models.base import ChannelModel
 from pmta_spark.models.credit import channel_totals
 from pmta_spark.paths.table import Paths

@@ -1,11 +1,13 @@
 """The attribution job's inputs, read and checked together, and the stretch of time they cover."""
 
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import partial, reduce
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from pmta_spark.errors import PmtaError
 from pmta_spark.paths import cleaning, limits, problems
 from pmta_spark.paths.checking import check_touches, marked
 from pmta_spark.paths.columns import RawTable
@@ -107,6 +109,16 @@ def read_log(workspace: Workspace, tables: list[RawTable] | None = None) -> Log:
     exposures = [take_in(table, check, settings.timezone, heavy) for table in raw_exposures]
     found = Log(workspace, *without_heavy_users(exposures, conversions, settings))
     return _cleaned(_with_search_apart(_with_timeline(found)))
+
+
+def require_recent_rows(found: Log) -> None:
+    limit, as_of = found.workspace.settings.max_silence_hours, found.timeline.as_of
+    last = max(intake.profile.days[-1].last for intake in found.exposures if intake.profile.days)
+    if limit and as_of - found.timeline.clock.end_of_tick(last) >= timedelta(hours=limit):
+        raise PmtaError(
+            f"The exposures end at {last:%Y-%m-%d %H:%M} UTC, {limit:g} h or more before as_of. "
+            "Wait for the rest to land or, if the ads have stopped, raise max_silence_hours."
+        )
 
 
 def _with_timeline(found: Log) -> Log:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pmta_spark.errors import PmtaError
 from pmta_spark.lake.location import Location
 from pmta_spark.lake.manifest import Manifest, fresh_name
-from pmta_spark.lake.runs import PUBLISH, manifests
+from pmta_spark.lake.runs import PUBLISH, manifests, published
 from pmta_spark.models.registry import model_named
 from pmta_spark.models.saved import SavedModels
 from pmta_spark.settings import Settings, load_settings
@@ -58,6 +58,7 @@ def plan_for(settings: Settings, wanted: Sequence[str], frames: Collection[str])
     needed = {parent for name in wanted if name != PUBLISH for parent in STAGES[name].parents}
     needed = (needed | earlier.keys() if PUBLISH in wanted else needed) - set(wanted)
     built_on = [manifest for name, manifest in earlier.items() if name in needed]
+    given = settings
     if built_on:
         settings = lineage.inherit(settings, built_on[-1])
     to_run = [s for s in STAGES.values() if s.name in wanted or s.name in needed - earlier.keys()]
@@ -65,7 +66,9 @@ def plan_for(settings: Settings, wanted: Sequence[str], frames: Collection[str])
     if SESSIONIZE in to_run or FIT in to_run:
         settings, given_model = adopt_model(settings, "attribution", model_named)
     for manifest in built_on:
-        lineage.require_compatible(STAGES[manifest.stage], manifest, settings)
+        # Publishing makes nothing, so sibling stages need not agree with each other.
+        own = settings if to_run else lineage.inherit(given, manifest)
+        lineage.require_compatible(STAGES[manifest.stage], manifest, own)
     settings = _with_suitable_models(settings, frames)
 
     if SESSIONIZE.name in wanted:
@@ -82,10 +85,11 @@ def _stages_to_build_on(
     output: Location, settings: Settings, wanted: Sequence[str]
 ) -> dict[str, Manifest]:
     has_log = any(getattr(settings, name).path for name in ("conversions", "path_table"))
-    may_start_anew = EVALUATE.name in wanted and has_log
-    run_id = settings.run_id or lineage.run_to_continue(
-        output, settings, SESSIONIZE, may_start_anew
-    )
+    may_start_anew, run_id = EVALUATE.name in wanted and has_log, settings.run_id
+    if list(wanted) == [REPORT.name] and not (run_id or has_log):  # The one that readers see.
+        credited = (run for run in published(output) if ATTRIBUTE.name in run.published.parents)
+        run_id = next((run.run_id for run in credited), None)
+    run_id = run_id or lineage.run_to_continue(output, settings, SESSIONIZE, may_start_anew)
     attempts = manifests(output, run_id=run_id) if run_id else []
     earlier = lineage.standing(attempts, list(STAGES.values()))
     if not earlier and (PUBLISH in wanted or not has_log):

@@ -41,7 +41,9 @@ def unpublished_stages(
         if None not in inputs[stage.name].values()
         for attempt in left
         if (attempt.stage, attempt.inputs) == (stage.name, inputs[stage.name])
-        and not lineage.differences((*stage.depends_on, *stage.shaped_by), attempt.settings, now)
+        and not lineage.differences(
+            (*stage.depends_on, *stage.shaped_by), lineage.settings_of(attempt), now
+        )
     ]
     # Later commands take a run's newest attempts, so only those may be resumed.
     of_run = [attempt for attempt in attempts if same and attempt.run_id == same[0].run_id]

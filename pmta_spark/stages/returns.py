@@ -1,11 +1,12 @@
 """Set a run's credit against its spend, over the dates that both cover."""
 
 import logging
+from dataclasses import dataclass
 
 import pandas as pd
 from pyspark.sql import functions as F
 
-from pmta_spark.decisions.period import Period
+from pmta_spark.decisions.period import ALWAYS, Period
 from pmta_spark.decisions.returns import partly_priced, respelled, returns, with_roll_up
 from pmta_spark.decisions.spend import Spend
 from pmta_spark.lake.manifest import Attempt
@@ -24,13 +25,21 @@ from pmta_spark.stages.crediting import (
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Priced:
+    matched: Period
+    by_channel: pd.DataFrame
+    in_part: list[str]
+    """Channels whose spend misses some of their dates."""
+
+
 def write_returns(
     crediting: Crediting, attempt: Attempt, reported: Period, credit: pd.DataFrame
-) -> tuple[Period, pd.DataFrame | None]:
-    """Writes the roll-ups' returns. Gives the period that the spend matches, and the channels'."""
+) -> Priced | None:
+    """Writes the roll-ups' returns. The channels' are yet to be given their intervals."""
     context, zone = crediting.context, crediting.context.settings.timezone
     if (spend := _spend(context, attempt)) is None:
-        return reported, None
+        return None
     matched, rows = reported, spend.rows
     if isinstance(context.paths, Paths):
         if spend.days:
@@ -62,7 +71,7 @@ def write_returns(
         earned = crediting.of_touches.where(matched.holds("touch_time"))
         partial = partly_priced(earned, rows)
     amounts = {"total": total, "used": used, "on_other_dates": outside}
-    is_cut = reported != Period() and spend.grain is None
+    is_cut = reported != ALWAYS and spend.grain is None
     attempt.manifest.details["spend"] = amounts | {
         "per": spend.grain,
         "partial": partial,
@@ -72,7 +81,7 @@ def write_returns(
         log.info(
             "attribute: %s of the spend is on other dates than the conversions", f"{outside:,.2f}"
         )
-    return matched, by_channel
+    return Priced(matched, by_channel, partial)
 
 
 def _fitted_channels(context: Context) -> list[str]:

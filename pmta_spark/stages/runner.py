@@ -52,7 +52,8 @@ def execute(
         current[REPORT.name] = write_report(output, list(current.values()), recorded)
     stages = list(current.values())
     if settings.hold and PUBLISH not in wanted:
-        log.info("run %s is held: readers will see it after pmta publish", plan.run_id)
+        flag = f" --catalog {settings.catalog}" if settings.catalog else ""
+        log.info("run %s is held: readers will see it after pmta publish%s", plan.run_id, flag)
         return Results(output, Manifest.naming(stages, PUBLISH, "", recorded))
     # Writing an old run's report again must not point the catalog back at its tables.
     fresh = {name: stage for name, stage in current.items() if PUBLISH in wanted or name in wanted}

@@ -1,6 +1,6 @@
 """From the input tables to `paths`."""
 
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timezone
 
 from pyspark.sql import DataFrame
 
@@ -16,7 +16,7 @@ from pmta_spark.paths.timeline import Timeline, instant
 from pmta_spark.stages.accounting import account
 from pmta_spark.stages.context import Context, Stage
 from pmta_spark.stages.intake import is_given, open_table, take_in
-from pmta_spark.stages.log import Log, read_log
+from pmta_spark.stages.log import Log, read_log, require_recent_rows
 from pmta_spark.stages.spend import costs_of
 
 _SPLITS_PER_CORE = 8
@@ -66,7 +66,7 @@ def _read_events(context: Context, attempt: Attempt) -> Timeline:
     with attempt.step("profile"):
         log = read_log(context)
     account(context, attempt, log.inputs)
-    _require_recent_rows(log)
+    require_recent_rows(log)
     tables = [intake.table for intake in log.exposures]
     costs = None if is_given(context, "spend") else costs_of(context, tables, log.timeline.as_of)
     write_paths(attempt, log)
@@ -79,16 +79,6 @@ def _read_events(context: Context, attempt: Attempt) -> Timeline:
     if costs is not None:
         attempt.write_table("costs", costs)
     return log.timeline
-
-
-def _require_recent_rows(log: Log) -> None:
-    limit, as_of = log.workspace.settings.max_silence_hours, log.timeline.as_of
-    last = max(intake.profile.days[-1].last for intake in log.exposures if intake.profile.days)
-    if limit and as_of - log.timeline.clock.end_of_tick(last) >= timedelta(hours=limit):
-        raise PmtaError(
-            f"The exposures end at {last:%Y-%m-%d %H:%M} UTC, {limit:g} h or more before as_of. "
-            "Wait for the rest to land or, if the ads have stopped, raise max_silence_hours."
-        )
 
 
 def _require_all_rows(attempt: Attempt, expected: int) -> None:
