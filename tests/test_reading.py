@@ -54,7 +54,7 @@ SAVED_FORMS = {
     "byte-order mark": "\ufeff" + lines(),
     "header case and spaces": lines([[" User ID", "TIMESTAMP ", "Channel"], *ROWS]),
     "spaces after separators": lines(separator=", "),
-    "a NUL in an unused column": lines([[*row, "x\0y"] for row in (HEADER, *ROWS)]),
+    "a NUL in an unused column": lines([[*HEADER, "note"], *([*row, "x\0y"] for row in ROWS)]),
     "empty rows": lines([HEADER, ROWS[0], [""], ["", "", ""], ["  "], *ROWS[1:], [""]]),
     "title rows": "Exposures, by channel\nAccount,Acme,\n\n" + lines(),
     "sep line": "sep=;\n" + lines(separator=";"),
