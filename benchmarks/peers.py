@@ -2,7 +2,7 @@
 
     python benchmarks/peers.py NAME LOG
 
-It needs `pip install ChannelAttribution marketing-attribution-models`, and prints shares as JSON.
+It needs `pip install ChannelAttribution marketing-attribution-models matplotlib`, and prints JSON.
 Neither takes two tables, so Polars prepares their input, as fast as we know how.
 """
 

@@ -80,6 +80,14 @@ def test_a_day_that_has_not_landed_is_not_published(pmta, flags):
     assert (code, "Wait for the rest to land" in error) == (2, True)
 
 
+def test_a_stage_does_not_quietly_build_on_inputs_that_have_changed(pmta, flags, tmp_path):
+    run_id = pmta("sessionize", *flags)[1].strip()
+    (tmp_path / "orders.csv").write_text("user_id,timestamp\n")
+    code, _, error = pmta("fit", *flags)
+    assert (code, "conversions have changed" in error) == (2, True)
+    assert pmta("fit", *flags, "--run-id", run_id)[0] == 0
+
+
 def test_held_stages_are_seen_only_once_published(pmta, flags, tmp_path):
     assert pmta("attribute", *flags, "--set=hold=true")[0] == 0
     assert "no complete run" in pmta("show", "channel_credit", "--output", tmp_path / "out")[2]

@@ -104,6 +104,18 @@ def require_compatible(stage: Stage, manifest: Manifest, settings: Settings) -> 
         )
 
 
+def require_same_files(stage: Stage, manifest: Manifest, settings: Settings) -> None:
+    """Someone who names the inputs again expects results from what they hold now."""
+    settings = inherit(settings, manifest)
+    require_compatible(stage, manifest, settings)
+    for name, now in inputs(stage, settings, (), None).items():
+        if now != manifest.inputs.get(name):
+            raise PmtaError(
+                f"The {name} have changed since run {manifest.run_id} read them. Run pmta "
+                f"{stage.name} again or, to go on with that run, give its --run-id."
+            )
+
+
 def run_to_continue(
     output: Location, settings: Settings, first: Stage, may_start_anew: bool
 ) -> str | None:

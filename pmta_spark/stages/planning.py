@@ -97,6 +97,8 @@ def _stages_to_build_on(
         raise PmtaError(
             f"{output} holds no {which} to continue. Start with pmta run or sessionize."
         )
+    if earlier and has_log and settings.run_id is None:
+        lineage.require_same_files(SESSIONIZE, earlier[SESSIONIZE.name], settings)
     fit = earlier.get(FIT.name)
     if fit and settings.model and fit.settings["model"] != lineage.recorded(settings)["model"]:
         del earlier[FIT.name]  # The run is to be scored with another model.

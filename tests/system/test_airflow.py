@@ -105,7 +105,7 @@ def whole_run(spark, folder, exposures, model):
         folder / "orders",
         output=folder / "whole",
         settings=dates,
-        stages=["attribute"],
+        stages=["sessionize", "attribute"],
     )
     credit = results.to_pandas("credit_by_date").astype({"date": str})
     return credit.set_index(["date", "model", "channel"]).conversions.to_dict()
