@@ -19,7 +19,7 @@ _ROWS_PER_PARTITION = 1_250_000
 
 # Spark 4.1 and later can delete a shuffle when its query ends, not at some later collection.
 FREED_SHUFFLES = {"spark.sql.classic.shuffleDependency.fileCleanup.enabled": "true"}
-# With five features. The rest of the disk is for the paths.
+# Short ids and five features take 36 bytes. The rest of the disk is for the paths.
 _SHUFFLED_BYTES_A_ROW, _SHARE_OF_FREE_DISK, _MOST_SLICES = 60, 0.35, 16
 
 

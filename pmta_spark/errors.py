@@ -29,6 +29,11 @@ def chosen(name: str, choices: Mapping[str, Choice], kind: str) -> Choice:
     return choices[name]
 
 
+def plural(table: str) -> str:
+    """An input's name, fit to go before "have" or "are"."""
+    return table if table.endswith("s") else f"{table} rows"
+
+
 def printable(text: str) -> str:
     """Text from a log, with the control characters that could drive a terminal spelled out."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)

@@ -9,7 +9,7 @@ from functools import reduce
 from pyspark.sql import Column, DataFrame, DataFrameReader
 from pyspark.sql import functions as F
 
-from pmta_spark.errors import PmtaError
+from pmta_spark.errors import PmtaError, plural
 from pmta_spark.lake.dialect import SPACES, Dialect, learn_start
 from pmta_spark.lake.location import Location
 from pmta_spark.paths import problems
@@ -40,7 +40,7 @@ def read_delimited(
             layouts[start.dialect].append(file)
             top_rows += start.top_rows
     if not layouts:
-        raise PmtaError(f"The {table} are empty: {files[0]} has no header.")
+        raise PmtaError(f"The {plural(table)} are empty: {files[0]} has no header.")
     if len(layouts) > MAX_LAYOUTS:
         raise PmtaError(
             f"The {table} files have over {MAX_LAYOUTS} different first lines. Each file needs a "

@@ -13,7 +13,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import functions as F
 
-from pmta_spark.errors import PmtaError
+from pmta_spark.errors import PmtaError, plural
 from pmta_spark.lake.delimited import read_delimited
 from pmta_spark.lake.dialect import decode_start
 from pmta_spark.lake.files import FILE_FORMATS, Files, find_files, format_of
@@ -55,10 +55,12 @@ def read_input(
     if files is None:
         if _TABLE_NAME.fullmatch(source.path) and _is_table(spark, source.path):
             return from_frame(table, source, reader.table(source.path), dates)
-        raise PmtaError(f"The {table} were not found: {given} is no file, folder or catalog table.")
+        raise PmtaError(
+            f"The {plural(table)} were not found: {given} is no file, folder or catalog table."
+        )
     if not files.locations:
         when = f" for {dates.first} to {dates.last}" if dates else ""
-        raise PmtaError(f"The {table} are empty: there is no data in {given}{when}.")
+        raise PmtaError(f"The {plural(table)} are empty: there is no data in {given}{when}.")
     if dates is not None:
         log.info("%s: reading %d files for %s on", table, len(files.locations), dates.first)
     if files.base is not None:

@@ -12,7 +12,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType
 
-from pmta_spark.errors import PmtaError, suggestion
+from pmta_spark.errors import PmtaError, plural, suggestion
 
 if TYPE_CHECKING:
     from pmta_spark.settings import Input
@@ -92,7 +92,8 @@ class RawTable:
         if column is None:
             guess = self.suggest(standard)
             raise PmtaError(
-                f"The {self.name} have no '{standard}' column.{suggestion(standard, self.names)} "
+                f"The {plural(self.name)} have no '{standard}' column."
+                f"{suggestion(standard, self.names)} "
                 f"Name it with --set {self.name}.columns.{standard}={guess or 'COLUMN'}. "
                 + self.listing
             )

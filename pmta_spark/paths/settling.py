@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from pmta_spark.errors import PmtaError
+from pmta_spark.errors import PmtaError, plural
 from pmta_spark.paths import amounts, problems, times
 from pmta_spark.paths.columns import FAULT, RawTable
 from pmta_spark.paths.path_table import TOTALS
@@ -38,7 +38,7 @@ def _is_day_first(table: RawTable) -> bool:
         why = f"have times such as '{unclear}', and none that shows which number is the day"
     else:
         return month_first is None
-    raise PmtaError(f"The {table.name} {why}. Set {table.name}.day_first to true or false.")
+    raise PmtaError(f"The {plural(table.name)} {why}. Set {table.name}.day_first to true or false.")
 
 
 def _decimal_mark(table: RawTable) -> str:
