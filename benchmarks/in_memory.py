@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pmta_spark.decisions.outlook import Outlook
-from pmta_spark.decisions.sums import Selection, Summing
+from pmta_spark.decisions.sums import Credit, Selection, Summing
 from pmta_spark.fitting.engines import DriverEngine
 from pmta_spark.fitting.estimate import estimate_on
 from pmta_spark.fitting.folding import BINS_PER_FACTOR_OF_E
@@ -84,7 +84,8 @@ def study(campaign: Campaign, seed: int) -> Study:
 
     deviations, shown = fit.deviations(), touches.channel.value_counts()
     summing = Summing(rows, fit.parameters, deviations)
-    sums = summing.credit([EVERYTHING], converting) + summing.arrivals([EVERYTHING], waiting)
+    sums = Credit(summing, converting).sums([EVERYTHING])
+    sums += summing.arrivals([EVERYTHING], waiting)
     totals = pa.record_batch({"channel": shown.index.tolist(), "weight": shown.to_numpy(float)})
     effects = channel_effects(
         effect_sums(rows, fit.parameters, deviations, totals), timeline.lookback_hours

@@ -38,3 +38,6 @@ CURVE_COLUMNS = {
 
 ENOUGH_CONVERSIONS = 20
 """A channel with fewer has too little data to be judged on its own."""
+
+COPIES = "_copies"
+"""A column that `fold` heeds, if there is one. A row with -1 takes back an equal row."""

@@ -7,11 +7,16 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from logs import at
+from pyspark.sql import functions as F
 
 import pmta_spark
+from pmta_spark.fitting.folding import fold
 from pmta_spark.forecasting.nbdfm import forecaster_named
 from pmta_spark.models.saved import SavedModels
 from pmta_spark.paths import problems
+from pmta_spark.paths.clicks import ClickLog, matched
+from pmta_spark.paths.clock import Clock
+from pmta_spark.paths.timeline import Timeline
 from pmta_spark.settings.loading import read_config
 from pmta_spark.simulation.campaign import Channel
 from pmta_spark.simulation.drawing import START
@@ -104,33 +109,17 @@ def test_totals_reconcile_and_their_intervals_cover_what_followed(clicks, foreca
 
 
 def test_a_saved_model_scores_fresh_clicks(pmta, forecast, tmp_path):
-    (tmp_path / "bids.csv").write_text(
-        "click_id,timestamp,channel\n1,2025-07-01,slow\n2,2025-07-03,unseen\n"
-    )
-    code, _, error = pmta(
-        "forecast",
-        "--clicks",
-        tmp_path / "bids.csv",
-        "--model",
-        forecast.output,
-        "--output",
-        tmp_path / "o",
-    )
+    bids = tmp_path / "bids.csv"
+    flags = "--clicks", bids, "--model", forecast.output, "--output", tmp_path / "o"
+    bids.write_text("click_id,timestamp,channel\n1,2025-07-01,slow\n2,2025-07-03,unseen\n")
+    code, _, error = pmta("forecast", *flags)
     assert code == 0, error
     rows = json.loads(pmta("show", "forecasts", "--output", tmp_path / "o", "--format", "json")[1])
     expected = {row["channel"]: row["expected_total"] for row in rows}
     assert expected["slow"] == pytest.approx(0.6 * (1 - np.exp(-(2.4**1.2))), rel=0.05)
     assert 0.15 < expected["unseen"] < 0.6
 
-    (tmp_path / "bids.csv").write_text("click_id,timestamp\n1,2025-07-01\n")
-    flags = (
-        "--clicks",
-        tmp_path / "bids.csv",
-        "--model",
-        forecast.output,
-        "--output",
-        tmp_path / "o",
-    )
+    bids.write_text("click_id,timestamp\n1,2025-07-01\n")
     assert "no 'channel' column" in pmta("forecast", *flags)[2]
 
 
@@ -165,6 +154,28 @@ def test_by_user_a_conversion_goes_to_the_last_click(spark, forecast, tmp_path):
     each, _ = scored(spark, forecast, tmp_path, "user_id", clicks, [("u", 5), ("u", 10), ("u", 20)])
     assert each.observed.tolist() == [1, 2, 0, 0, 0]
     assert each.click_id.is_unique
+
+
+def test_a_bots_clicks_are_not_scored_even_with_no_conversions(spark, forecast, tmp_path):
+    rows = [("bot", at(hour), "slow") for hour in range(4)] + [("u", at(1), "slow")]
+    clicks = spark.createDataFrame(rows, "user_id string, timestamp timestamp, channel string")
+    settings = {"model": str(forecast.output), "max_events_per_day": 3}
+    results = pmta_spark.forecast(spark, clicks, output=tmp_path, settings=settings)
+    assert [name.partition("-")[0] for name in results.to_pandas("forecasts").click_id] == ["u"]
+
+
+def test_folding_without_a_join_gives_the_rows_that_a_join_would(spark, clicks):
+    timeline = Timeline(Clock("second", "UTC"), AS_OF + timedelta(days=10), None, 10, 1)
+    seen, converted = (spark.read.parquet(str(table)) for table in clicks)
+    converted = converted.withColumn("problem", F.lit(None).cast("string"))
+    joined = matched(converted, seen, "click_id", timeline, 0).where("problem IS NULL")
+    log, keys = ClickLog(seen, joined, timeline, ["channel"]), ["channel", "observed", "final"]
+    quick, plain = (
+        fold(rows.withColumn("weight", F.lit(1.0)), keys).orderBy(*keys, "hours").toPandas()
+        for rows in (log.to_fold(AS_OF), log.counted(AS_OF))
+    )
+    assert (quick.final > quick.observed).any()
+    pd.testing.assert_frame_equal(quick, plain, rtol=1e-9)
 
 
 def test_the_backtest_scores_only_days_whose_window_has_closed(pmta, clicks, tmp_path):

@@ -21,7 +21,7 @@ from pyspark.sql import functions as F
 
 import pmta_spark
 from pmta_spark.likelihood import delay
-from pmta_spark.likelihood.layout import Design
+from pmta_spark.likelihood.design import Design
 from pmta_spark.models.credit import roll_up, touch_credit
 from pmta_spark.models.pmta import Pmta
 from pmta_spark.settings import load_settings

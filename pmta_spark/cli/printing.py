@@ -102,11 +102,11 @@ def print_evaluation(results: Results) -> None:
 
 
 def print_forecast(results: Results) -> None:
-    channels = results.to_pandas("forecast_by_channel").head(_SHOWN_CHANNELS)
-    total = results.to_pandas("forecast_total").assign(channel="All channels")[channels.columns]
+    from pmta_spark.report.answer import forecast_summary  # `show` need not load pandas.
+
+    table = forecast_summary(results, _SHOWN_CHANNELS).round(1)
     print("Conversions seen and still to come, with a 90% interval for their total\n")
-    rows = [row for table in (channels, total) for row in table.round(1).itertuples(index=False)]
-    print_table(list(channels.columns), rows)
+    print_table(list(table.columns), table.itertuples(index=False))
     _print_next_steps(results)
 
 

@@ -49,16 +49,6 @@ class Summing:
     parameters: Parameters
     deviations: Floats
 
-    def credit(self, selections: Sequence[Selection], batch: pa.RecordBatch) -> ChannelSums:
-        """Of rows of `Paths.conversions`. Each sum's name starts with its selection's number."""
-        credit = _Credit(self, batch)
-        sums = {
-            f"{index} {name}": total
-            for index, selection in enumerate(selections)
-            for name, total in credit.sums(selection)
-        }
-        return ChannelSums(credit.channels, sums)
-
     def arrivals(self, selections: Sequence[Selection], batch: pa.RecordBatch) -> ChannelSums:
         """Of rows of `Paths.waiting`: conversions that a touch will cause before any other does."""
         journeys, lookback = Journeys(batch), self.rows.timeline.lookback_hours
@@ -100,54 +90,56 @@ class Summing:
         by_edge = [np.bincount(number, row) for row in due]
         return ChannelSums(channels, {"expected by delay": np.column_stack(by_edge)})
 
-    def credit_by_delay(self, edges: Floats, touched: Period, batch: pa.RecordBatch) -> ChannelSums:
-        """Of rows of `Paths.conversions`: their credit that came by each delay."""
-        credit = _Credit(self, batch)
-        journeys = credit.journeys
-        touches = slice(journeys.touches.num_rows)
-        earned = credit.credit[touches] * touched.mask(journeys.touches["touch_time"])
-        by_edge = [
-            np.bincount(
-                credit.number[touches],
-                earned * (journeys.delay_hours <= edge),
-                len(credit.channels),
-            )
-            for edge in edges
-        ]
-        return ChannelSums(credit.channels, {"credit by delay": np.column_stack(by_edge)})
 
-
-class _Credit:
-    """Every cause of some conversions: the touches, and then each conversion's organic part."""
+class Credit:
+    """Of rows of `Paths.conversions`, every cause: the touches, and then each organic part."""
 
     def __init__(self, summing: Summing, batch: pa.RecordBatch) -> None:
-        self._summing, self.journeys = summing, Journeys(batch)
-        journeys = self.journeys
+        self._summing, self._journeys = summing, Journeys(batch)
+        journeys = self._journeys
         self._competition: Converting = summing.rows.crediting(batch)
         total, self._parts = self._competition.hazards(summing.parameters)
-        self.credit = np.concatenate(shares(journeys, Weights(*(h for h, _ in self._parts))))
-        of_touch, self.channels = numbered(journeys.touches["channel"], [BASELINE, NO_TOUCH])
-        self.number = np.r_[of_touch, journeys.lengths == 0]
+        self._credit = np.concatenate(shares(journeys, Weights(*(h for h, _ in self._parts))))
+        of_touch, self._channels = numbered(journeys.touches["channel"], [BASELINE, NO_TOUCH])
+        self._number = np.r_[of_touch, journeys.lengths == 0]
         self._row = np.r_[journeys.row_of_touch, np.arange(len(journeys))]
         self._by_total = (1 / np.maximum(total, SMALLEST_CHANCE))[self._row]
         self._log_total_shifts = self._shifts(self._by_total, self._row, len(journeys))
+        before = _hazard_before(self._competition.causes[0].exposure, summing.parameters)
+        self._before = np.r_[before, np.zeros(len(journeys))]
 
-    def sums(self, selection: Selection) -> Iterator[tuple[str, Floats]]:
-        journeys, rows = self.journeys, self.journeys.rows
+    def sums(self, selections: Sequence[Selection]) -> ChannelSums:
+        """Each sum's name starts with its selection's number."""
+        sums = {
+            f"{index} {name}": total
+            for index, selection in enumerate(selections)
+            for name, total in self._sums_of(selection)
+        }
+        return ChannelSums(self._channels, sums)
+
+    def by_delay(self, edges: Floats, touched: Period) -> ChannelSums:
+        """The credit that came by each delay."""
+        journeys, touches = self._journeys, slice(self._journeys.touches.num_rows)
+        earned = self._credit[touches] * touched.mask(journeys.touches["touch_time"])
+        number, size = self._number[touches], len(self._channels)
+        by_edge = [np.bincount(number, earned * (journeys.delay_hours <= e), size) for e in edges]
+        return ChannelSums(self._channels, {"credit by delay": np.column_stack(by_edge)})
+
+    def _sums_of(self, selection: Selection) -> Iterator[tuple[str, Floats]]:
+        journeys, rows = self._journeys, self._journeys.rows
         times = journeys.touches["touch_time"], rows["conversion_time"]
         is_touched = np.concatenate([selection.touched.mask(time) for time in times])
         chosen = is_touched * selection.converted.mask(rows["conversion_time"])[self._row]
-        credit = self._by_channel(self.credit * chosen)
+        credit = self._by_channel(self._credit * chosen)
         # The chance that a channel caused a conversion sooner, which something else then replaced.
-        before = _hazard_before(self._competition.causes[0].exposure, self._summing.parameters)
-        sooner = self._by_channel(np.r_[before, np.zeros(len(journeys))] * chosen)
+        sooner = self._by_channel(self._before * chosen)
         if_off = sooner.expm1() - sooner.expm1().multiply(credit)
         for measure in MEASURES:
             amount = numbers(rows[measure])
             own = self._by_total * chosen * amount[self._row]
             totals = {
                 "credit": credit @ amount,
-                "own": self._shifts(own, self.number, len(self.channels)),
+                "own": self._shifts(own, self._number, len(self._channels)),
                 "shared": credit @ (amount[:, None] * self._log_total_shifts),
                 "squares": credit @ amount**2,
                 "credit squares": credit.power(2) @ amount**2,
@@ -159,12 +151,12 @@ class _Credit:
 
     def _by_channel(self, of_cause: Floats) -> sparse.csr_array:
         """Channels × conversions."""
-        shape = len(self.channels), len(self.journeys)
-        return sparse.csr_array((of_cause, (self.number, self._row)), shape=shape)
+        shape = len(self._channels), len(self._journeys)
+        return sparse.csr_array((of_cause, (self._number, self._row)), shape=shape)
 
     def _shifts(self, weight: Floats, group: Ints, groups: int) -> Floats:
         """Groups × draws: the shifts in the weighted sum of the causes' hazards."""
-        layout, touches = self._summing.parameters.layout, self.journeys.touches.num_rows
+        layout, touches = self._summing.parameters.layout, self._journeys.touches.num_rows
         spans = slice(touches), slice(touches, None)
         jacobian = sum(
             layout.jacobian(causes.exposure.design, pull(weight[span]), group[span], groups)

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from pmta_spark.arrays import Floats
 from pmta_spark.decisions.outlook import Outlook
 from pmta_spark.decisions.period import Period
-from pmta_spark.decisions.sums import Selection, Summing
+from pmta_spark.decisions.sums import Credit, Selection, Summing
 from pmta_spark.models.channel_sums import ChannelSums, sum_by_channel
 from pmta_spark.models.hazard_model import HazardModel
 from pmta_spark.paths.table import Paths
@@ -64,17 +64,12 @@ class Survey:
 
     @cached_property
     def _of_conversions(self) -> ChannelSums:
-        summing, selections, edges, observed = (
-            self._summing,
-            self._selections,
-            self._edges,
-            self._observed,
-        )
+        summing, selections = self._summing, self._selections
+        edges, observed = self._edges, self._observed
 
         def summarise(batch: pa.RecordBatch) -> ChannelSums:
-            return summing.credit(selections, batch) + summing.credit_by_delay(
-                edges, observed, batch
-            )
+            credit = Credit(summing, batch)
+            return credit.sums(selections) + credit.by_delay(edges, observed)
 
         return sum_by_channel(self.paths.conversions, summarise)
 

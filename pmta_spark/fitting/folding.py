@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from pmta_spark.names import COPIES
+
 # Hazards are smooth in log time, so the error of using a bin's mean falls with the square of this.
 BINS_PER_FACTOR_OF_E = 5
 
@@ -16,11 +18,12 @@ def fold(rows: DataFrame, keys: Sequence[str]) -> DataFrame:
     """
     log_hours = F.log("hours")  # Null at zero, which so gets a bin of its own.
     time_bin = F.floor(log_hours * BINS_PER_FACTOR_OF_E).alias("time_bin")
+    copies = F.col(COPIES) if COPIES in rows.columns else F.lit(1)
     groups = rows.groupBy(*keys, "weight", time_bin).agg(
-        F.count("*").alias("rows"), F.avg(log_hours).alias("log_hours")
+        F.sum(copies).alias("rows"), F.sum(copies * log_hours).alias("log_hours")
     )
-    return groups.select(
+    return groups.where(F.col("rows") != 0).select(
         *keys,
-        F.coalesce(F.exp("log_hours"), F.lit(0.0)).alias("hours"),
+        F.coalesce(F.exp(F.col("log_hours") / F.col("rows")), F.lit(0.0)).alias("hours"),
         (F.col("weight") * F.col("rows")).alias("weight"),
     )

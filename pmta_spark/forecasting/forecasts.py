@@ -11,13 +11,13 @@ from scipy.stats import nbinom, norm
 
 from pmta_spark.arrays import Floats
 from pmta_spark.batches import map_pieces, numbers
-from pmta_spark.fitting.folding import fold
 from pmta_spark.forecasting.nbdfm import Nbdfm
+from pmta_spark.forecasting.training import folded_clicks
 from pmta_spark.likelihood.counts import still_to_come
 from pmta_spark.likelihood.estimates import COVERAGE
 from pmta_spark.likelihood.layout import Parameters
 from pmta_spark.paths.clicks import ClickLog
-from pmta_spark.paths.features import Bins, coarsened
+from pmta_spark.paths.features import Bins
 
 _NEGLIGIBLE = 1e-9
 
@@ -50,20 +50,13 @@ def daily_sums(stored: DataFrame, log: ClickLog, model: Nbdfm) -> DataFrame:
     The forecasts' own sums are exact. Their variance, and how far each draw of the parameters
     would shift them, come from folded rows.
     """
-    window, features, names = (
-        log.window_hours,
-        model.features,
-        list(model.features.columns),
-    )
+    window, features, names = log.window_hours, model.features, list(model.features.columns)
     parameters, deviations = model.parameters, np.array(model.deviations)
     bins = {
         name: feature for name, feature in features.columns.items() if isinstance(feature, Bins)
     }
-    date = F.to_date("timestamp").alias("date")
-    open_clicks = log.counted(log.timeline.as_of).where(F.col("hours") < window)
-    rows = open_clicks.select(
-        *coarsened(names, bins), date, "observed", "hours", F.lit(1.0).alias("weight")
-    )
+    open_clicks = log.to_fold(log.timeline.as_of).where(F.col("hours") < window)
+    rows = open_clicks.withColumn("date", F.to_date("timestamp"))
     draws = [f"shift_{number}" for number in range(len(deviations))]
     keys = ["channel", "date"]
 
@@ -86,7 +79,7 @@ def daily_sums(stored: DataFrame, log: ClickLog, model: Nbdfm) -> DataFrame:
     schema = _schema(rows, keys)
     for name in ("variance", *draws):
         schema.add(f"{name}_sum", "double")
-    folded = fold(rows, [*names, "date", "observed"]).sortWithinPartitions(*names)
+    folded = folded_clicks(rows, names, bins, ["date", "observed"]).sortWithinPartitions(*names)
     exact = stored.groupBy("channel", F.to_date("click_time").alias("date")).agg(
         F.count("*").alias("clicks"),
         *(F.sum(name).alias(name) for name in ("observed", "expected_remaining")),

@@ -1,6 +1,6 @@
 """Fold and pack a click log once, and fit any count model to it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pmta_spark.arrays import Floats
@@ -23,10 +24,12 @@ from pmta_spark.likelihood.block import Block
 from pmta_spark.likelihood.counts import Counts, Distribution
 from pmta_spark.likelihood.delay import Interval
 from pmta_spark.likelihood.delays_seen import Delays
-from pmta_spark.likelihood.layout import Design, Layout, Predictor
+from pmta_spark.likelihood.design import Design
+from pmta_spark.likelihood.layout import Layout, Predictor
 from pmta_spark.models.priors import DelayStart, Family, delay_predictors, rate_predictor
+from pmta_spark.names import COPIES
 from pmta_spark.paths.clicks import ClickLog
-from pmta_spark.paths.features import Features, coarsened, learn_bins, learn_features
+from pmta_spark.paths.features import Bins, Features, coarsened, learn_bins, learn_features
 
 if TYPE_CHECKING:
     from pmta_spark.settings import Settings
@@ -121,6 +124,14 @@ class ClickTraining:
         return estimate_on(_AsSeenBy(self.engine, model), Layout(predictors), self.settings.fit)
 
 
+def folded_clicks(
+    rows: DataFrame, names: Sequence[str], bins: dict[str, Bins], more_keys: Sequence[str]
+) -> DataFrame:
+    """Of rows of `ClickLog.to_fold`."""
+    narrow = rows.select(*coarsened(names, bins), *more_keys, "hours", COPIES)
+    return fold(narrow.withColumn("weight", F.lit(1.0)), [*names, *more_keys])
+
+
 @contextmanager
 def click_training(
     log: ClickLog, as_of: datetime, settings: "Settings", with_final: bool = False
@@ -137,10 +148,12 @@ def click_training(
             )
         named = [name for name in names if name not in ("channel", "kind")]
         bins = learn_bins(log.clicks, named, settings.features.numeric, settings.features.bins)
-        clicks = log.counted(as_of).select(
-            *coarsened(names, bins), *counted, "hours", F.lit(1.0).alias("weight")
-        )
-        clicks = fold(clicks, [*names, *counted]) if settings.fit.fold else clicks
+        if settings.fit.fold:
+            clicks = folded_clicks(log.to_fold(as_of), names, bins, counted)
+        else:
+            clicks = log.counted(as_of).select(
+                *names, *counted, "hours", F.lit(1.0).alias("weight")
+            )
         with cached(clicks.sortWithinPartitions(*names)) as clicks:
             features = learn_features(clicks.select(*names).distinct(), delays, names, bins)
 

@@ -22,7 +22,8 @@ from pmta_spark.arrays import Floats
 from pmta_spark.likelihood import delay
 from pmta_spark.likelihood.block import SMALLEST_CHANCE
 from pmta_spark.likelihood.delay import Interval, Pullback
-from pmta_spark.likelihood.layout import Design, Parameters, Slopes, Values
+from pmta_spark.likelihood.design import Design
+from pmta_spark.likelihood.layout import Parameters, Slopes, Values
 
 
 @dataclass(frozen=True)

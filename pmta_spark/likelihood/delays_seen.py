@@ -10,7 +10,8 @@ from pmta_spark.likelihood import delay
 from pmta_spark.likelihood.block import SMALLEST_CHANCE
 from pmta_spark.likelihood.counts import arrived
 from pmta_spark.likelihood.delay import Interval
-from pmta_spark.likelihood.layout import Design, Parameters, Slopes
+from pmta_spark.likelihood.design import Design
+from pmta_spark.likelihood.layout import Parameters, Slopes
 
 
 @dataclass(frozen=True)

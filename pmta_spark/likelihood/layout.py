@@ -15,6 +15,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from pmta_spark.arrays import Floats, Ints
+from pmta_spark.likelihood.design import Design
 
 Values: TypeAlias = Mapping[str, Floats]
 """Per row, the value of each predictor past its link, by name."""
@@ -27,29 +28,6 @@ Link: TypeAlias = Literal["log", "logit"]
 # Far outside any fitted value, yet a wild trial step of the optimiser stays finite.
 _PREDICTOR_LIMIT = 35.0
 _INVERSE_LINKS: dict[Link, Callable[[Floats], Floats]] = {"log": np.exp, "logit": expit}
-
-
-@dataclass(frozen=True)
-class Design:
-    """The coded columns of some rows, with each distinct combination of codes stored once."""
-
-    codes: dict[str, Ints]
-    combination_of_row: Ints
-    combinations: int
-
-    @classmethod
-    def of(cls, codes: Mapping[str, Ints], rows: int) -> "Design":
-        combination = np.zeros(rows, np.int64)
-        for column in codes.values():
-            radix = int(column.max(initial=0)) + 1
-            if int(combination.max(initial=0)) * radix >= 2**62:
-                combination = np.unique(combination, return_inverse=True)[1]
-            combination = combination * radix + column
-        _, first, of_row = np.unique(combination, return_index=True, return_inverse=True)
-        return cls({name: column[first] for name, column in codes.items()}, of_row, len(first))
-
-    def column(self, name: str) -> Ints:
-        return self.codes[name][self.combination_of_row]
 
 
 @dataclass(frozen=True)
@@ -131,7 +109,7 @@ class Layout:
     def add_gradient(self, gradient: Floats, design: Design, slopes: Slopes) -> None:
         """Add the rows' slopes, summed and carried back to the parameters, to `gradient`."""
         for name, slope in slopes.items():
-            total = np.bincount(design.combination_of_row, slope, design.combinations)
+            total = design.totals(slope)
             for effect, span in self.spans[name]:
                 gradient[span] += np.bincount(effect.level_of(design), total, effect.size)
 
@@ -140,7 +118,7 @@ class Layout:
     ) -> sparse.csr_array:
         """As `add_gradient`, but with a sum for each group of rows: groups × parameters."""
         entries = [
-            (slope, span.start + effect.level_of(design)[design.combination_of_row])
+            (slope, design.by_row(span.start + effect.level_of(design)))
             for name, slope in slopes.items()
             for effect, span in self.spans[name]
         ]
@@ -152,9 +130,9 @@ class Layout:
         self, design: Design, slopes: Slopes, only: Ints | None = None
     ) -> sparse.csr_array:
         if only is not None:
-            design = replace(design, combination_of_row=design.combination_of_row[only])
+            design = design.take(only)
             slopes = {name: slope[only] for name, slope in slopes.items()}
-        rows = len(design.combination_of_row)
+        rows = len(next(iter(slopes.values())))
         return self.jacobian(design, slopes, np.arange(rows), rows)
 
 
@@ -223,4 +201,4 @@ class _RowValues(Values):
             linear += vector[span][effect.level_of(self._design)]
         inverse_link = _INVERSE_LINKS[layout.predictors[name].link]
         natural = inverse_link(linear.clip(-_PREDICTOR_LIMIT, _PREDICTOR_LIMIT))
-        return natural[self._design.combination_of_row]
+        return self._design.by_row(natural)

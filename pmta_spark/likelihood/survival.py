@@ -14,8 +14,9 @@ from scipy import sparse
 from pmta_spark.arrays import Floats, Ints
 from pmta_spark.likelihood.block import SMALLEST_CHANCE, score_rows
 from pmta_spark.likelihood.delay import Interval, Pullback
+from pmta_spark.likelihood.design import Design
 from pmta_spark.likelihood.hazards import Hazard
-from pmta_spark.likelihood.layout import Design, Parameters
+from pmta_spark.likelihood.layout import Parameters
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,13 @@ class Waiting:
     """Time that passed without a conversion. A negative weight takes unobserved time back out."""
 
     exposure: Exposure
-    weight: Floats
+    weight: Floats | float
 
     def log_likelihood(self, parameters: Parameters, gradient: Floats) -> float:
         hazard, pull = self.exposure.evaluate(parameters)
-        parameters.layout.add_gradient(gradient, self.exposure.design, pull(-self.weight))
-        return -float(np.sum(self.weight * hazard))
+        weight = np.full_like(hazard, -self.weight)
+        parameters.layout.add_gradient(gradient, self.exposure.design, pull(weight))
+        return float(np.sum(weight * hazard))
 
     def scores(self, parameters: Parameters, coupled: int) -> None:
         """Conversions alone estimate the information of a counting process."""

@@ -9,8 +9,9 @@ from pmta_spark.arrays import Floats
 from pmta_spark.batches import numbers
 from pmta_spark.likelihood import hazards
 from pmta_spark.likelihood.delay import Interval
+from pmta_spark.likelihood.design import Design
 from pmta_spark.likelihood.hazards import Hazard
-from pmta_spark.likelihood.layout import Design, Parameters
+from pmta_spark.likelihood.layout import Parameters
 from pmta_spark.likelihood.survival import Causes, Converting, Exposure, Waiting
 from pmta_spark.paths.features import Features
 from pmta_spark.paths.journeys import Journeys
@@ -86,4 +87,6 @@ def _gap_design(rows: pa.RecordBatch, **stand_ins: str) -> Design:
 
 def _waiting(hazard: Hazard, design: Design, rows: pa.RecordBatch) -> Waiting:
     exposure = Exposure(hazard, design, Interval(None, numbers(rows["hours"])))
-    return Waiting(exposure, numbers(rows["weight"]))
+    # Unfolded rows weigh the same, and every byte of a block is sent to Python in every pass.
+    weight = numbers(rows["weight"])
+    return Waiting(exposure, weight if np.ptp(weight) else float(weight[0]))

@@ -17,7 +17,8 @@ from pmta_spark.fitting.optimiser import Fit
 from pmta_spark.likelihood import delay, hazards
 from pmta_spark.likelihood.delay import Interval
 from pmta_spark.likelihood.delays_seen import Delays, GammaPriorOnShape
-from pmta_spark.likelihood.layout import Design, Effect, Layout, Parameters, Predictor
+from pmta_spark.likelihood.design import Design
+from pmta_spark.likelihood.layout import Effect, Layout, Parameters, Predictor
 from pmta_spark.likelihood.survival import Causes, Converting, Exposure, Waiting
 from pmta_spark.models.base import Model, Weights
 from pmta_spark.models.effects import summarise_channels

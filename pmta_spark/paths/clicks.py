@@ -6,7 +6,7 @@ from datetime import datetime
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from pmta_spark.names import HOUR_SECONDS
+from pmta_spark.names import COPIES, HOUR_SECONDS
 from pmta_spark.paths import problems
 from pmta_spark.paths.checking import marked
 from pmta_spark.paths.coverage import IMPLAUSIBLY_MISSED
@@ -21,9 +21,8 @@ def _sent_to_clicks(rows: DataFrame, conversions: int) -> DataFrame:
     return F.broadcast(rows) if conversions <= _MOST_BROADCAST else rows
 
 
-def may_repeat(clicks: DataFrame, *key: str) -> bool:
-    """Shuffling only a hash is far cheaper than shuffling the rows, and it can rule repeats out."""
-    return not clicks.groupBy(F.xxhash64(*key)).count().where("count > 1").isEmpty()
+def _no_counts() -> dict[str, Column]:
+    return {"observed": F.lit(0), "final": F.lit(0)}
 
 
 def without_repeats(checked: DataFrame, described_by: list[str]) -> DataFrame:
@@ -131,18 +130,32 @@ class ClickLog:
 
     def counted(self, as_of: datetime) -> DataFrame:
         """Clicks with the `hours` observed, and their count `observed` by then and `final`."""
+        clicks = self.clicks.withColumn("hours", self._observed_hours(as_of))
         if self.conversions is None:
-            return self.clicks.withColumns(
-                {"hours": F.lit(0.0), "observed": F.lit(0), "final": F.lit(0)}
-            )
-        counts = self.conversions.groupBy(F.col("click.click_id").alias("click_id")).agg(
+            return clicks.withColumns(_no_counts())
+        counts = self._converting(as_of).select("click_id", "observed", "final")
+        joined = clicks.join(_sent_to_clicks(counts, self.conversion_count), "click_id", "left")
+        return joined.fillna(0, ["observed", "final"])
+
+    def to_fold(self, as_of: datetime) -> DataFrame:
+        """Rows whose `copies` add up to those of `counted`, and need no join.
+
+        Every click comes with no conversions. One that has some is taken back, and comes again.
+        """
+        rows = self.clicks.withColumns(_no_counts() | {COPIES: F.lit(1)})
+        if self.conversions is not None:
+            again = self._converting(as_of).withColumn(COPIES, F.explode(F.lit([-1, 1])))
+            counts = {n: F.when(F.col(COPIES) > 0, F.col(n)).otherwise(0) for n in _no_counts()}
+            rows = rows.unionByName(again.withColumns(counts).drop("seconds"))
+        return rows.withColumn("hours", self._observed_hours(as_of))
+
+    def _converting(self, as_of: datetime) -> DataFrame:
+        assert self.conversions is not None
+        counts = self.conversions.groupBy("click").agg(
             F.count(F.when(F.col("timestamp") < instant(as_of), 1)).alias("observed"),
             F.count("*").alias("final"),
         )
-        clicks = self.clicks.join(
-            _sent_to_clicks(counts, self.conversion_count), "click_id", "left"
-        ).fillna(0, ["observed", "final"])
-        return clicks.withColumn("hours", self._observed_hours(as_of))
+        return counts.select("click.*", "observed", "final")
 
     def delays(self, as_of: datetime) -> DataFrame:
         """Conversions seen by then: the click's columns and `hours`, `delay_hours`, `is_first`."""
@@ -160,5 +173,7 @@ class ClickLog:
         )
 
     def _observed_hours(self, as_of: datetime) -> Column:
+        if self.conversions is None:
+            return F.lit(0.0)
         elapsed = self.timeline.hours_before(as_of, F.col("timestamp")) - self.dead_hours
         return F.least(F.greatest(elapsed, F.lit(0.0)), F.lit(self.window_hours))

@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from pmta_spark.arrays import Ints
 from pmta_spark.batches import numbers
 from pmta_spark.errors import PmtaError
-from pmta_spark.likelihood.layout import Design
+from pmta_spark.likelihood.design import Design
 from pmta_spark.names import ENOUGH_CONVERSIONS, MAX_LEVELS, NOT_SET
 
 _SCREENED_ROWS = 1_000

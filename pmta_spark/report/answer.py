@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pmta_spark.lake.runs import Results
 from pmta_spark.names import ORGANIC_LABELS
 
 SHOWN_CHANNELS = 8
@@ -88,3 +89,9 @@ class Answer:
         """The value that fills a bar. A channel with too little data must not set the scale."""
         rows = self.shown if column != "roas" else self.shown[~self.shown["too_little_data"]]
         return float(np.nanmax(rows[[column, f"{column}_high"]].to_numpy(), initial=1e-9))
+
+
+def forecast_summary(results: Results, shown: int = SHOWN_CHANNELS) -> pd.DataFrame:
+    """The largest channels, and then all of them together."""
+    channels = results.to_pandas("forecast_by_channel").head(shown)
+    return pd.concat([channels, results.to_pandas("forecast_total").assign(channel="All channels")])

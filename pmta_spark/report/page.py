@@ -17,7 +17,7 @@ from pmta_spark.names import (
     TICK_SECONDS,
 )
 from pmta_spark.report import charts, formats
-from pmta_spark.report.answer import SHOWN_CHANNELS, Answer
+from pmta_spark.report.answer import SHOWN_CHANNELS, Answer, forecast_summary
 
 _DRAWN_CHANNELS = 6
 _LISTED_CHANNELS = 3_000
@@ -71,7 +71,8 @@ def _contents(results: Results, forecast: Results | None) -> dict[str, Any]:
         "inputs": {
             n: i for stage in stages.values() for n, i in stage.details.get("inputs", {}).items()
         },
-        "forecast": forecast and _forecast(forecast),
+        "forecast": forecast
+        and {"as_of": forecast.published.as_of, "rows": forecast_summary(forecast)},
     }
     contents |= dict.fromkeys(
         ("answer", "by_model", "decay", "timing", "delay_checks", "switched_off")
@@ -100,9 +101,3 @@ def _contents(results: Results, forecast: Results | None) -> dict[str, Any]:
     if (what_if := table("what_if")) is not None:
         contents["switched_off"] = answer.shown[["channel"]].merge(what_if[what_if["scale"] == 0])
     return contents
-
-
-def _forecast(results: Results) -> dict[str, Any]:
-    total = results.to_pandas("forecast_total").assign(channel="All channels")
-    channels = results.to_pandas("forecast_by_channel").head(SHOWN_CHANNELS)
-    return {"as_of": results.published.as_of, "rows": pd.concat([channels, total])}

@@ -9,16 +9,18 @@ from pmta_spark.paths import clicks, limits, problems
 from pmta_spark.paths.checking import check_touches, marked
 from pmta_spark.paths.clicks import ClickLog
 from pmta_spark.paths.columns import RawTable
+from pmta_spark.paths.repeats import may_repeat
 from pmta_spark.paths.timeline import instant
 from pmta_spark.stages.context import Workspace
 from pmta_spark.stages.intake import (
     Intake,
+    describing_columns,
+    heavy_users,
     is_given,
     open_table,
     take_in,
     take_in_conversions,
     timeline_of,
-    without_heavy_users,
 )
 
 _NEEDS = ("click_id", "user_id", "timestamp", "channel")
@@ -40,10 +42,8 @@ def read_clicks(
     has_conversions = needs_conversions or is_given(workspace, "conversions")
     raw_conversions = open_table(workspace, "conversions", _NEEDS) if has_conversions else None
     key = _key(raw_clicks, raw_conversions)
-    named = [name for name in settings.features.named if name not in ("channel", "kind")]
-    limits.require_free_names("clicks", named)
     has_kind = raw_clicks.origin("kind") is not None or "kind" in defaults
-    described_by = ["channel", *["kind"] * has_kind, *named]
+    described_by = describing_columns("clicks", settings.features.named, has_kind)
     as_of = settings.moment(settings.as_of)
     heavy = (key, settings.max_events_per_day) if key == "user_id" else None
 
@@ -55,8 +55,11 @@ def read_clicks(
     converted = None
     if raw_conversions is not None:
         converted = take_in_conversions(workspace, raw_conversions, key, as_of, heavy)
-    if heavy and converted:
-        (seen,), converted, _ = without_heavy_users([seen], converted, settings)
+    bots = heavy_users(filter(None, [seen, converted]), settings)
+    seen, converted = (
+        seen.without_users(bots, zone),
+        converted and converted.with_users_unnamed(bots),
+    )
     if not seen.profile.used:
         return ClickInputs([seen, *filter(None, [converted])], None)
     limits.require_few_levels(seen.rows, key, described_by, settings.features.numeric)
@@ -98,12 +101,12 @@ def _key(raw_clicks: RawTable, raw_conversions: RawTable | None) -> str:
 
 def _with_unique_ids(seen: Intake, described_by: list[str], zone: str) -> Intake:
     if seen.table.origin("click_id") is None:
-        has_twins = clicks.may_repeat(seen.rows, "user_id", "timestamp")
+        has_twins = may_repeat(seen.rows, "user_id", "timestamp")
         return seen.relabelled(clicks.with_made_up_ids(seen.current, described_by, has_twins))
     if "user_id" in seen.current.columns:
         seen = seen.recounted(
             marked(seen.current, F.col("click_id").isNull(), problems.NO_ID), zone
         )
-    if clicks.may_repeat(seen.rows, "click_id"):
+    if may_repeat(seen.rows, "click_id"):
         return seen.recounted(clicks.without_repeats(seen.current, described_by), zone)
     return seen

@@ -1,7 +1,7 @@
 """Read inputs, check their rows and count what becomes of each. Both jobs start here."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from pmta_spark.errors import PmtaError
 from pmta_spark.lake.partitions import Partitions
 from pmta_spark.lake.reading import from_frame, read_input
-from pmta_spark.paths import coverage, problems
+from pmta_spark.paths import coverage, limits, problems
 from pmta_spark.paths.checking import check_conversions, marked, usable
 from pmta_spark.paths.clock import Clock, coarsest
 from pmta_spark.paths.columns import RawTable
@@ -59,6 +59,18 @@ class Intake:
     def relabelled(self, current: DataFrame) -> "Intake":
         """The same rows with the same problems, so there is nothing to count again."""
         return replace(self, current=current)
+
+    def without_users(self, heavy: set[str], zone: str) -> "Intake":
+        """Heavy users' touches are set aside."""
+        is_heavy = is_among("user_id", heavy)
+        return self.without(is_heavy, problems.HEAVY_USER, zone) if heavy else self
+
+    def with_users_unnamed(self, heavy: set[str]) -> "Intake":
+        """Heavy users' conversions count as having no user."""
+        if not heavy:
+            return self
+        nameless = F.when(~is_among("user_id", heavy), F.col("user_id"))
+        return self.relabelled(self.current.withColumn("user_id", nameless))
 
     def before(self, as_of: datetime, zone: str) -> "Intake":
         """`as_of` can fall before the last row: it starts a tick, and conversions may end early."""
@@ -134,22 +146,20 @@ def take_in_conversions(
     return Intake(first.table, first.checked, current, summary, first.problems, notes)
 
 
-def without_heavy_users(
-    touches: Sequence[Intake], conversions: Intake, settings: Settings
-) -> tuple[list[Intake], Intake, frozenset[str]]:
-    """Their touches are set aside, and their conversions count as having no user."""
+def heavy_users(intakes: Iterable[Intake], settings: Settings) -> set[str]:
     zone, limit = settings.timezone, settings.max_events_per_day
-    heavy = {
+    return {
         user
-        for intake in (*touches, conversions)
+        for intake in intakes
         for user in heavy_ids(intake.rows, zone, "user_id", limit, intake.profile.suspects)
     }
-    if heavy:
-        is_heavy = is_among("user_id", heavy)
-        touches = [intake.without(is_heavy, problems.HEAVY_USER, zone) for intake in touches]
-        nameless = F.when(~is_heavy, F.col("user_id"))
-        conversions = conversions.relabelled(conversions.current.withColumn("user_id", nameless))
-    return list(touches), conversions, frozenset(heavy)
+
+
+def describing_columns(table: str, wanted: Iterable[str], has_kind: bool) -> list[str]:
+    """The columns to keep of a touch, besides its ids and its time."""
+    named = [name for name in wanted if name not in ("channel", "kind")]
+    limits.require_free_names(table, named)
+    return ["channel", *["kind"] * has_kind, *named]
 
 
 def timeline_of(

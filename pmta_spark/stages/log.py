@@ -17,12 +17,13 @@ from pmta_spark.stages.accounting import nothing_usable
 from pmta_spark.stages.context import Workspace
 from pmta_spark.stages.intake import (
     Intake,
+    describing_columns,
+    heavy_users,
     is_given,
     open_table,
     take_in,
     take_in_conversions,
     timeline_of,
-    without_heavy_users,
 )
 
 KIND_OF_TABLE = {"exposures": "view", "views": "view", "clicks": "click"}
@@ -33,7 +34,7 @@ class Log:
     workspace: Workspace
     exposures: list[Intake]
     conversions: Intake
-    heavy_users: frozenset[str] = frozenset()
+    heavy_users: set[str]
     known_timeline: Timeline | None = None
     searches: DataFrame | None = None
     """Search clicks, where they are to be fitted as conversions."""
@@ -86,12 +87,9 @@ def open_tables(workspace: Workspace) -> list[RawTable]:
 def read_log(workspace: Workspace, tables: list[RawTable] | None = None) -> Log:
     settings = workspace.settings
     *raw_exposures, raw_conversions = tables or open_tables(workspace)
-    named = [
-        name for name in settings.touch_columns if name not in ("channel", "kind", *CONTEXT_COLUMNS)
-    ]
-    limits.require_free_names(raw_exposures[0].name, named)
     has_kind = any(table.name != "exposures" or table.origin("kind") for table in raw_exposures)
-    described_by = ["channel", *["kind"] * has_kind, *named]
+    logged = (name for name in settings.touch_columns if name not in CONTEXT_COLUMNS)
+    described_by = describing_columns(raw_exposures[0].name, logged, has_kind)
     as_of, heavy = settings.moment(settings.as_of), ("user_id", settings.max_events_per_day)
 
     def check(table: RawTable) -> DataFrame:
@@ -107,7 +105,9 @@ def read_log(workspace: Workspace, tables: list[RawTable] | None = None) -> Log:
     limits.require_few_levels(checked[0], "user_id", described_by, settings.features.numeric)
     conversions = take_in_conversions(workspace, raw_conversions, "user_id", as_of, heavy)
     exposures = [take_in(table, check, settings.timezone, heavy) for table in raw_exposures]
-    found = Log(workspace, *without_heavy_users(exposures, conversions, settings))
+    bots = heavy_users([*exposures, conversions], settings)
+    exposures = [intake.without_users(bots, settings.timezone) for intake in exposures]
+    found = Log(workspace, exposures, conversions.with_users_unnamed(bots), bots)
     return _cleaned(_with_search_apart(_with_timeline(found)))
 
 

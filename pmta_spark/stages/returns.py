@@ -53,35 +53,40 @@ def write_returns(
         returns(crediting.by_channel(matched), rows, models, "channel"), "channel"
     ).toPandas()
 
-    touch_models = [model.name for model in context.models if isinstance(model, PathModel)]
-    for name, keys in crediting.roll_ups.items():
-        is_undated = name == "date" and spend.days is None
-        keyed = None if is_undated else with_roll_up(rows, context.paths.touches, name)
-        if keyed is not None:
-            table = returns(crediting.by_touch(matched), keyed, touch_models, *keys)
-            attempt.write_table(f"returns_by_{name}", largest_first(table, *keys))
-        elif not is_undated:
-            log.info("attribute: no returns_by_%s, since the spend has no such column", name)
+    _write_roll_ups(crediting, attempt, Spend(rows, spend.days), matched)
 
-    total = spend.rows.agg(F.sum("spend")).collect()[0][0]
-    used = float(by_channel["spend"].sum()) / len(models)
-    outside = 0 if abs(total - used) < 1e-9 * abs(total) else total - used
-    partial = []
+    in_part = []
     if spend.days and crediting.of_touches is not None:
-        earned = crediting.of_touches.where(matched.holds("touch_time"))
-        partial = partly_priced(earned, rows)
-    amounts = {"total": total, "used": used, "on_other_dates": outside}
-    is_cut = reported != ALWAYS and spend.grain is None
-    attempt.manifest.details["spend"] = amounts | {
+        in_part = partly_priced(crediting.of_touches.where(matched.holds("touch_time")), rows)
+    used = float(by_channel["spend"].sum()) / len(models)
+    attempt.manifest.details["spend"] = _reconciled(spend, used) | {
         "per": spend.grain,
-        "partial": partial,
-        "is_undated_in_period": is_cut,
+        "partial": in_part,
+        "is_undated_in_period": reported != ALWAYS and spend.grain is None,
     }
+    return Priced(matched, by_channel, in_part)
+
+
+def _write_roll_ups(crediting: Crediting, attempt: Attempt, spend: Spend, matched: Period) -> None:
+    context = crediting.context
+    models = [model.name for model in context.models if isinstance(model, PathModel)]
+    for name, keys in crediting.roll_ups.items():
+        if name == "date" and spend.days is None:
+            continue
+        if (keyed := with_roll_up(spend.rows, context.paths.touches, name)) is None:
+            log.info("attribute: no returns_by_%s, since the spend has no such column", name)
+            continue
+        table = returns(crediting.by_touch(matched), keyed, models, *keys)
+        attempt.write_table(f"returns_by_{name}", largest_first(table, *keys))
+
+
+def _reconciled(spend: Spend, used: float) -> dict[str, float]:
+    total = spend.rows.agg(F.sum("spend")).collect()[0][0]
+    outside = 0 if abs(total - used) < 1e-9 * abs(total) else total - used
     if outside:
-        log.info(
-            "attribute: %s of the spend is on other dates than the conversions", f"{outside:,.2f}"
-        )
-    return Priced(matched, by_channel, partial)
+        amount = f"{outside:,.2f}"
+        log.info("attribute: %s of the spend is on other dates than the conversions", amount)
+    return {"total": total, "used": used, "on_other_dates": outside}
 
 
 def _fitted_channels(context: Context) -> list[str]:

@@ -13,7 +13,8 @@ from pmta_spark.likelihood import counts
 from pmta_spark.likelihood.block import log_likelihood
 from pmta_spark.likelihood.delay import Interval
 from pmta_spark.likelihood.delays_seen import Delays
-from pmta_spark.likelihood.layout import Design, Layout, Parameters, Predictor
+from pmta_spark.likelihood.design import Design
+from pmta_spark.likelihood.layout import Layout, Parameters, Predictor
 
 TICK = 1e-6
 SERIES = np.arange(3_000)

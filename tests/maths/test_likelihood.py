@@ -10,7 +10,8 @@ from scipy.stats import weibull_min
 from pmta_spark.likelihood import delay, hazards
 from pmta_spark.likelihood.block import COUPLED_CHANNELS, information, log_likelihood
 from pmta_spark.likelihood.delay import Interval
-from pmta_spark.likelihood.layout import Design, Effect, Layout, Parameters, Predictor
+from pmta_spark.likelihood.design import Design
+from pmta_spark.likelihood.layout import Effect, Layout, Parameters, Predictor
 from pmta_spark.likelihood.survival import Causes, Converting, Exposure, Waiting
 
 FAMILIES = {

@@ -8,7 +8,8 @@ from pmta_spark.fitting.optimiser import maximise
 from pmta_spark.fitting.whitening import Whitening
 from pmta_spark.likelihood import hazards
 from pmta_spark.likelihood.delay import Interval
-from pmta_spark.likelihood.layout import Design, Effect, Layout, Predictor
+from pmta_spark.likelihood.design import Design
+from pmta_spark.likelihood.layout import Effect, Layout, Predictor
 from pmta_spark.likelihood.survival import Causes, Converting, Exposure, Waiting
 
 TICK = 1e-3

@@ -1,6 +1,5 @@
 """Start real programs on loopback, and stop exactly those."""
 
-import json
 import os
 import signal
 import socket
@@ -11,7 +10,6 @@ import time
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
 import psutil
 import pyspark
@@ -58,13 +56,6 @@ def free_port():
 def is_listening(port):
     with socket.socket() as client:
         return client.connect_ex((LOOPBACK, port)) == 0
-
-
-def fetch_json(port, path):
-    with build_opener(ProxyHandler({})).open(
-        f"http://{LOOPBACK}:{port}/{path}", timeout=30
-    ) as reply:
-        return json.load(reply)
 
 
 def wait_until(condition, seconds=180, every=0.2):

@@ -10,9 +10,7 @@ from programs import (
     LOOPBACK,
     ROOT,
     SPARK_HOME,
-    fetch_json,
     free_port,
-    is_listening,
     kill,
     output_of,
     running,
@@ -31,7 +29,7 @@ def cluster(tmp_path_factory):
         PYSPARK_PYTHON=folder / "bare/bin/python",
         SPARK_MASTER_OPTS="-Dspark.master.rest.enabled=false",
     )
-    port, status = free_port(), free_port()
+    port = free_port()
     url = f"spark://{LOOPBACK}:{port}"
 
     def daemon(name, role, *flags):
@@ -44,14 +42,12 @@ def cluster(tmp_path_factory):
         return stack.enter_context(running([*command, *flags], folder / f"{name}.log", env))
 
     with ExitStack() as stack:
-        daemon("master", "master.Master", "--port", port, "--webui-port", status)
+        daemon("master", "master.Master", "--port", port, "--webui-port", 0)
         size = "--cores", 1, "--memory", "1g", "--webui-port", 0
         workers = [
             daemon(name, "worker.Worker", *size, "--work-dir", folder / name, url) for name in "ab"
         ]
-        wait_until(
-            lambda: is_listening(status) and fetch_json(status, "json/")["aliveworkers"] == 2
-        )
+        wait_until(lambda: (folder / "master.log").read_text().count("Registering worker") == 2)
         yield url, workers, env | {"PYTHONPATH": str(DIST / "libraries")}
 
 
