@@ -4,7 +4,7 @@ A model's own probability assumes no further ads. To allow for them, look back o
 the model would have said then, and what followed, and correct today's figures in the same way.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -32,16 +32,20 @@ def recalibrations(
     if not windows:
         return {}
 
-    def predicted(days: int, then: Paths) -> DataFrame:
+    def facts(days: int, then: Paths) -> Iterator[DataFrame]:
         weights = then.events.where("is_latest").select("user_id", "weight")
         following = next_conversions(paths.conversions, timeline, then.timeline.as_of)
-        return (
-            model.predict(then, [days]).join(weights, "user_id").join(following, "user_id", "left")
-        )
+        yield model.predict(then, [days])
+        yield from (rows.withColumn("horizon_days", F.lit(days)) for rows in (weights, following))
 
-    groups = tally(
-        reduce(lambda a, b: a.union(b), (predicted(*window) for window in windows.items()))
+    # One shuffle, where joins would take two for each horizon.
+    parts = (part for window in windows.items() for part in facts(*window))
+    users = (
+        reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), parts)
+        .groupBy("user_id", "horizon_days")
+        .agg(*(F.max(name).alias(name) for name in ("probability", "weight", "days")))
     )
+    groups = tally(users.dropna(subset=["probability", "weight"]))
     return {
         int(days): Recalibration.fit(*group[["logit", "converted", "users"]].to_numpy().T)
         for days, group in groups.groupby("horizon_days")

@@ -32,6 +32,7 @@ _ANY_DATE = "DATE '2000-01-01'"
 def read_spend(workspace: Workspace) -> SpendInput:
     """One row can be much of the budget, so none may be rejected."""
     settings = workspace.settings
+    workspace.size_shuffles(0)
     with bad_files_explained():
         table = open_table(workspace, "spend", ["channel", "spend", "cost", "date", "day"])
         amount = "cost" if table.origin("cost") and not table.origin("spend") else "spend"
