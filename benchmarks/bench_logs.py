@@ -1,7 +1,7 @@
 """The simulated logs that `make bench` times. Each is written once, and kept."""
 
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -40,13 +40,7 @@ class Log:
     def _write(self, home: Path, seed: int) -> None:
         spark = pmta_spark.start_session({"spark.sql.session.timeZone": "UTC"})
         usual = PRESETS[self.preset]().with_rows(self.rows // (1 + self.has_bot))
-        channels = (
-            replace(c, trigger_probability=c.trigger_probability * self.lift)
-            for c in usual.channels
-        )
-        campaign = replace(
-            usual, channels=tuple(channels), organic_per_day=usual.organic_per_day * self.lift
-        )
+        campaign = usual.lifted(self.lift)
         exposures, conversions = simulate(spark, campaign, seed)
         if self.has_bot:
             exposures = exposures.union(_bot(exposures, self.rows // 2))

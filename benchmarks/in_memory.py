@@ -86,7 +86,9 @@ def study(campaign: Campaign, seed: int) -> Study:
     summing = Summing(rows, fit.parameters, deviations)
     sums = Credit(summing, converting).sums([EVERYTHING])
     sums += summing.arrivals([EVERYTHING], waiting)
-    totals = pa.record_batch({"channel": shown.index.tolist(), "weight": shown.to_numpy(float)})
+    totals = pa.RecordBatch.from_pydict(
+        {"channel": shown.index.tolist(), "weight": shown.to_numpy(float)}
+    )
     effects = channel_effects(
         effect_sums(rows, fit.parameters, deviations, totals), timeline.lookback_hours
     )
@@ -174,7 +176,9 @@ def _nested(
     ]
     flat = pa.StructArray.from_arrays(parts, ["channel", "delay_hours", "touch_time"])
     arrays = {name: pa.array(column) for name, column in columns.items()}
-    return pa.record_batch(arrays | {"touches": pa.ListArray.from_arrays(np.r_[0, ends], flat)})
+    return pa.RecordBatch.from_pydict(
+        arrays | {"touches": pa.ListArray.from_arrays(np.r_[0, ends], flat)}
+    )
 
 
 def _folded(rows: pd.DataFrame, keys: list[str], hours: pd.Series) -> pa.RecordBatch:

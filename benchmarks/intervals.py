@@ -129,15 +129,7 @@ def main() -> None:
     options = parser.parse_args()
 
     pd.set_option("display.width", 200, "display.max_columns", 20)
-    base = replace(
-        demo(),
-        users=options.users,
-        channels=tuple(
-            replace(c, trigger_probability=c.trigger_probability * options.lift)
-            for c in demo().channels
-        ),
-        organic_per_day=demo().organic_per_day * options.lift,
-    )
+    base = replace(demo(), users=options.users).lifted(options.lift)
     tallies, redrawn = [], []
     for number, (kind, campaign) in enumerate(campaigns(base, options.campaigns)):
         seed = options.seed + number

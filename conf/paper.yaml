@@ -1,5 +1,4 @@
-# The PMTA paper's cleaning (its section 4.1) and context features. It works with any model.
-# It is not the default, because it drops revenue and selects users on their future.
+# The PMTA paper's models, cleaning (its section 4.1) and context features. See docs/models.md.
 models: [pmta_paper, additive_hazard, simple_probability, time_aware, logistic_regression]
 cleaning:
   min_touches: 2

@@ -52,7 +52,7 @@ def run(
         conversions=conversions,
         output=output,
     )
-    return execute(lambda: spark, resolved, stages, frames)
+    return execute(lambda plan: spark, resolved, stages, frames)
 
 
 def forecast(

@@ -3,8 +3,9 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import reduce
 from math import ceil
 
 from pyspark.sql import DataFrame, SparkSession
@@ -69,3 +70,8 @@ def configured(spark: SparkSession, settings: Mapping[str, str]) -> Iterator[Non
                 spark.conf.unset(key)
             else:
                 spark.conf.set(key, original)
+
+
+def stacked(tables: Iterable[DataFrame]) -> DataFrame:
+    """The rows of all, by column name. A column that a table lacks is null."""
+    return reduce(lambda above, below: above.unionByName(below, allowMissingColumns=True), tables)

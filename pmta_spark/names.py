@@ -13,6 +13,11 @@ DAY_HOURS = 24
 MICROSECONDS = 1_000_000
 
 Tick: TypeAlias = Literal["second", "minute", "hour", "day"]
+Grain: TypeAlias = Literal["day", "week", "month"]
+Family: TypeAlias = Literal["two_speeds", "weibull", "exponential"]
+
+CONTEXT_COLUMNS = ("touch_number", "clicked_before")
+USUAL_FAN_IN = 32
 
 TICK_SECONDS: dict[Tick, int] = {
     "second": 1,
@@ -40,4 +45,4 @@ ENOUGH_CONVERSIONS = 20
 """A channel with fewer has too little data to be judged on its own."""
 
 COPIES = "_copies"
-"""A column that `fold` heeds, if there is one. A row with -1 takes back an equal row."""
+"""In rows to be folded: 1, or -1 for a row that takes back an equal one."""

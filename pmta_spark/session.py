@@ -48,11 +48,15 @@ _SQL_SETTINGS = {
 }
 
 
+def is_launched() -> bool:
+    """Whether spark-submit or `SPARK_REMOTE` has described the session already."""
+    return "PYSPARK_GATEWAY_PORT" in os.environ or "SPARK_REMOTE" in os.environ
+
+
 def start_session(overrides: Mapping[str, str | bool] | None = None) -> SparkSession:
     """The session that spark-submit or `SPARK_REMOTE` describes, or else a local one."""
-    is_launched = "PYSPARK_GATEWAY_PORT" in os.environ or "SPARK_REMOTE" in os.environ
     config = dict(overrides or {})
-    if not is_launched:
+    if not is_launched():
         _require_java()
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         if str(config.get("spark.master", "local")).startswith("local"):

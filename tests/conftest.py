@@ -17,6 +17,12 @@ os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:Reserved
 REAL_DATA = Path(os.environ.get("PMTA_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
+def pytest_itemcollected(item):
+    """So that `-m spark` chooses the tests that use that fixture."""
+    for fixture in {"spark", "real_data"}.intersection(item.fixturenames):
+        item.add_marker(fixture)
+
+
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     session = start_session(

@@ -9,6 +9,9 @@ import pytest
 from logs import at, conversion_table, credit_of, touch_table
 
 import pmta_spark
+from pmta_spark import session
+from pmta_spark.cluster import configured
+from pmta_spark.stages.starting import SMALL_LOG_CONFIG, session_for
 
 
 def inputs(campaign):
@@ -107,3 +110,22 @@ def test_missing_java_gets_one_line(tmp_path):
     assert process.returncode == 2
     (line,) = process.stderr.splitlines()
     assert "apt install openjdk-17" in line
+
+
+@pytest.mark.parametrize(
+    ("sizes", "is_small"),
+    [([2**20, 100], True), ([2**30, 100], False), ([None, 100], False), ([], False)],
+)
+def test_only_logs_known_to_be_small_get_the_quick_start(monkeypatch, sizes, is_small):
+    monkeypatch.setattr(session, "start_session", lambda config: config)
+    logs = {str(number): size and {"bytes": size} for number, size in enumerate(sizes)}
+    assert session_for(pmta_spark.Settings(), lambda: logs) == (
+        SMALL_LOG_CONFIG if is_small else {}
+    )
+
+
+def test_the_quick_start_gives_the_same_answer(spark, campaign, campaign_run, tmp_path):
+    of_sql = {key: str(value) for key, value in SMALL_LOG_CONFIG.items() if ".sql." in key}
+    with configured(spark, of_sql):
+        results = pmta_spark.run(spark, *campaign, output=tmp_path)
+    assert credit_of(results) == pytest.approx(credit_of(campaign_run))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import Enum
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,6 +13,7 @@ from pmta_spark.errors import PmtaError, printable
 if TYPE_CHECKING:
     from pmta_spark.lake.runs import Results
     from pmta_spark.settings import Settings
+    from pmta_spark.stages.context import Stage
 
 app = typer.Typer(
     help="Which ads caused your conversions, who will convert next, and how many "
@@ -57,12 +59,12 @@ def demo(settings: "Settings") -> None:
 @with_settings(*_SIMULATION_FLAGS)
 def simulate(settings: "Settings") -> None:
     """Write a simulated campaign's exposures and conversions, with each one's true cause."""
-    from pmta_spark.session import start_session
     from pmta_spark.stages.planning import output_of
     from pmta_spark.stages.simulate import write_simulation
+    from pmta_spark.stages.starting import session_for
 
     output = output_of(settings)
-    for location in write_simulation(start_session(settings.spark), settings, output).values():
+    for location in write_simulation(session_for(settings), settings, output).values():
         print(location)
 
 
@@ -80,10 +82,10 @@ def run(settings: "Settings") -> None:
 @with_settings(*(flag for flag in _JOB_FLAGS if flag != "path-table"))
 def check(settings: "Settings") -> None:
     """Take a quick look at the inputs before a long run. It writes nothing."""
-    from pmta_spark.session import start_session
     from pmta_spark.stages.check import check_inputs
+    from pmta_spark.stages.starting import session_for
 
-    for line in check_inputs(start_session(settings.spark), settings):
+    for line in check_inputs(session_for(settings), settings):
         print(printable(line), flush=True)
 
 
@@ -101,10 +103,9 @@ def evaluate(settings: "Settings") -> None:
 def forecast(settings: "Settings") -> None:
     """Forecast the conversions still to come from each click."""
     from pmta_spark.cli.printing import print_forecast
-    from pmta_spark.session import start_session
-    from pmta_spark.stages.forecast import FORECAST, execute_forecast
+    from pmta_spark.stages.forecast import FORECAST
 
-    print_forecast(execute_forecast(lambda: start_session(settings.spark), settings, FORECAST))
+    print_forecast(_execute_forecast(settings, FORECAST))
 
 
 @app.command()
@@ -112,10 +113,9 @@ def forecast(settings: "Settings") -> None:
 def backtest(settings: "Settings") -> None:
     """Compare the forecast models and their competitors on days whose answer is known."""
     from pmta_spark.cli.printing import print_backtest
-    from pmta_spark.session import start_session
-    from pmta_spark.stages.forecast import BACKTEST, execute_forecast
+    from pmta_spark.stages.forecast import BACKTEST
 
-    print_backtest(execute_forecast(lambda: start_session(settings.spark), settings, BACKTEST))
+    print_backtest(_execute_forecast(settings, BACKTEST))
 
 
 def _add_stage(name: str, description: str) -> None:
@@ -184,11 +184,16 @@ def _output(settings: "Settings") -> str:
 
 
 def _execute(settings: "Settings", stages: Sequence[str]) -> "Results":
-    from pmta_spark.session import start_session
     from pmta_spark.stages.runner import execute
+    from pmta_spark.stages.starting import session_for
 
-    # Spark's own catalog would be forgotten when the command ends.
-    lasting: dict[str, str | bool] = (
-        {"spark.sql.catalogImplementation": "hive"} if settings.catalog else {}
-    )
-    return execute(lambda: start_session(lasting | settings.spark), settings, stages)
+    return execute(lambda plan: session_for(settings, plan.logs), settings, stages)
+
+
+def _execute_forecast(settings: "Settings", stage: "Stage") -> "Results":
+    from pmta_spark.stages.forecast import execute_forecast
+    from pmta_spark.stages.lineage import inputs
+    from pmta_spark.stages.starting import session_for
+
+    logs = partial(inputs, stage, settings, (), None)
+    return execute_forecast(lambda: session_for(settings, logs), settings, stage)

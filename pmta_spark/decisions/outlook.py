@@ -17,7 +17,7 @@ class Outlook:
     """Each method gives a row for each of `channels`. A measure is `conversions` or `value`."""
 
     sums: ChannelSums
-    """Of `Summing.credit` and `Summing.arrivals`."""
+    """Of `Credit.sums` and `Summing.arrivals`."""
     selections: list[Selection]
     cohort: Selection
     """The touches whose worth is in question. They may convert at any time."""

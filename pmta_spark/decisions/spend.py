@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import pairwise
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from pmta_spark.decisions.period import Period, days_of, midnight
 from pmta_spark.errors import PmtaError
-
-Grain: TypeAlias = Literal["day", "week", "month"]
+from pmta_spark.names import Grain
+from pmta_spark.paths.period import Period, days_of, midnight
 
 _ONE_DAY = timedelta(days=1)
 _LEAST_SHARE_OF_DAYS = 0.5

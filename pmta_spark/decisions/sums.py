@@ -17,7 +17,6 @@ from scipy import sparse
 
 from pmta_spark.arrays import Floats, Ints
 from pmta_spark.batches import numbers
-from pmta_spark.decisions.period import ALWAYS, Period
 from pmta_spark.likelihood.block import SMALLEST_CHANCE
 from pmta_spark.likelihood.delay import Interval
 from pmta_spark.likelihood.layout import Parameters
@@ -28,6 +27,7 @@ from pmta_spark.models.credit import shares
 from pmta_spark.models.hazard_rows import HazardRows
 from pmta_spark.names import BASELINE, NO_TOUCH
 from pmta_spark.paths.journeys import Journeys
+from pmta_spark.paths.period import ALWAYS, Period
 
 MEASURES = ("conversions", "value")
 

@@ -11,10 +11,10 @@ from pyspark.sql import functions as F
 
 from pmta_spark.arrays import Floats
 from pmta_spark.decisions.outlook import Outlook
-from pmta_spark.decisions.period import Period
 from pmta_spark.decisions.sums import Credit, Selection, Summing
 from pmta_spark.models.channel_sums import ChannelSums, sum_by_channel
 from pmta_spark.models.hazard_model import HazardModel
+from pmta_spark.paths.period import Period
 from pmta_spark.paths.table import Paths
 
 _CHECKED_CHANNELS, _CHECKED_DELAYS, _SHORTEST_CHECKED_HOURS = 6, 14, 0.1

@@ -13,7 +13,8 @@ from pmta_spark.likelihood.block import log_likelihood
 from pmta_spark.likelihood.delay import Interval
 from pmta_spark.likelihood.delays_seen import Delays
 from pmta_spark.likelihood.layout import Layout
-from pmta_spark.models.priors import DelayStart, Family, delay_predictors
+from pmta_spark.models.priors import DelayStart, delay_predictors
+from pmta_spark.names import Family
 from pmta_spark.paths.features import learn_bins, learn_features
 from pmta_spark.paths.table import Paths
 

@@ -6,11 +6,11 @@ the model would have said then, and what followed, and correct today's figures i
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from pmta_spark.cluster import stacked
 from pmta_spark.evaluation.outcomes import logit_of, next_conversions, tally
 from pmta_spark.likelihood.calibration import LOGIT_LIMIT, Recalibration
 from pmta_spark.models.base import PredictingModel
@@ -41,7 +41,7 @@ def recalibrations(
     # One shuffle, where joins would take two for each horizon.
     parts = (part for window in windows.items() for part in facts(*window))
     users = (
-        reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), parts)
+        stacked(parts)
         .groupBy("user_id", "horizon_days")
         .agg(*(F.max(name).alias(name) for name in ("probability", "weight", "days")))
     )

@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pmta_spark.batches import map_pieces
-from pmta_spark.cluster import cached
+from pmta_spark.cluster import cached, stacked
 from pmta_spark.errors import PmtaError
 from pmta_spark.fitting import tree
 from pmta_spark.fitting.tree import Sum
@@ -81,7 +81,7 @@ class SparkEngine:
 @contextmanager
 def open_engine(sources: Sequence[DataFrame], settings: "FitSettings") -> Iterator[Engine]:
     """Hold the blocks of these `CELLS` until the `with` ends."""
-    cells = reduce(lambda left, right: left.union(right), sources)
+    cells = stacked(sources)
     with cached(cells):
         totals = cells.select(F.length("block").alias("size"), F.spark_partition_id().alias("part"))
         size, last = totals.agg(F.sum("size"), F.max("part")).fillna(0).collect()[0]

@@ -15,6 +15,7 @@ def fold(rows: DataFrame, keys: Sequence[str]) -> DataFrame:
     """Group rows by `keys` and log `hours`. Each group has its total `weight`.
 
     Rows of unequal weight stay apart: weights of opposite sign must not share a mean time.
+    If the rows have `COPIES`, each counts that many times.
     """
     log_hours = F.log("hours")  # Null at zero, which so gets a bin of its own.
     time_bin = F.floor(log_hours * BINS_PER_FACTOR_OF_E).alias("time_bin")

@@ -14,12 +14,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pmta_spark.cluster import SHUFFLE_PARTITIONS
+from pmta_spark.names import USUAL_FAN_IN
 
 Sum = TypeVar("Sum")
 """Anything that adds with `+` and pickles, such as an array or a sparse matrix."""
 
 PARTIAL_SUMS = "node long, total binary"
-USUAL_FAN_IN = 32
 
 
 def sum_partitions(rows: DataFrame, summarise: Callable[[Iterable[pa.RecordBatch]], Sum]) -> Sum:

@@ -26,8 +26,8 @@ from pmta_spark.likelihood.delay import Interval
 from pmta_spark.likelihood.delays_seen import Delays
 from pmta_spark.likelihood.design import Design
 from pmta_spark.likelihood.layout import Layout, Predictor
-from pmta_spark.models.priors import DelayStart, Family, delay_predictors, rate_predictor
-from pmta_spark.names import COPIES
+from pmta_spark.models.priors import DelayStart, delay_predictors, rate_predictor
+from pmta_spark.names import COPIES, Family
 from pmta_spark.paths.clicks import ClickLog
 from pmta_spark.paths.features import Bins, Features, coarsened, learn_bins, learn_features
 
@@ -146,13 +146,12 @@ def click_training(
                 f"No conversion before {as_of:%Y-%m-%d %H:%M} UTC belongs to a click to fit on. "
                 "Check that both tables use the same ids, and that the window is long enough."
             )
-        named = [name for name in names if name not in ("channel", "kind")]
-        bins = learn_bins(log.clicks, named, settings.features.numeric, settings.features.bins)
+        bins = learn_bins(log.clicks, names, settings.features.numeric, settings.features.bins)
         if settings.fit.fold:
             clicks = folded_clicks(log.to_fold(as_of), names, bins, counted)
         else:
             clicks = log.counted(as_of).select(
-                *names, *counted, "hours", F.lit(1.0).alias("weight")
+                *coarsened(names, bins), *counted, "hours", F.lit(1.0).alias("weight")
             )
         with cached(clicks.sortWithinPartitions(*names)) as clicks:
             features = learn_features(clicks.select(*names).distinct(), delays, names, bins)

@@ -4,22 +4,21 @@ import codecs
 from collections import defaultdict
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from functools import reduce
 
 from pyspark.sql import Column, DataFrame, DataFrameReader
 from pyspark.sql import functions as F
 
+from pmta_spark.cluster import stacked
 from pmta_spark.errors import PmtaError, plural
 from pmta_spark.lake.dialect import SPACES, Dialect, learn_start
 from pmta_spark.lake.location import Location
 from pmta_spark.paths import problems
-from pmta_spark.paths.columns import CONTENT, FAULT, FILE, RawTable, quoted, squash
+from pmta_spark.paths.columns import BROKEN, CONTENT, FAULT, FILE, RawTable, quoted, squash
 from pmta_spark.settings import Input
 
 MAX_LAYOUTS = 100
 
 _SAMPLING_THREADS = 16
-_BROKEN = "_pmta_broken"
 _NEVER = "\x1f"
 """A separator that text does not hold."""
 
@@ -57,7 +56,7 @@ def read_delimited(
                 unclear[spelling[key]] = f"{group[0]} has {keys.count(key)} columns of that name"
         names = {spelling[key]: keys.index(key) for key in keys}
         frames.append(_read_layout(reader, group, dialect, names, top_rows, source))
-    rows = reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)
+    rows = stacked(frames)
     return RawTable(table, source, rows, is_text=True, unclear=unclear)
 
 
@@ -78,12 +77,12 @@ def _read_layout(
         "encoding": codecs.lookup(source.encoding).name.replace("-le", "le").replace("-be", "be"),
         "ignoreLeadingWhiteSpace": True,
         "ignoreTrailingWhiteSpace": True,
-        "columnNameOfCorruptRecord": _BROKEN,
+        "columnNameOfCorruptRecord": BROKEN,
     }
-    schema = ", ".join(f"{name} string" for name in [*fields, _BROKEN])
+    schema = ", ".join(f"{name} string" for name in [*fields, BROKEN])
     rows = reader.options(**options | source.options).csv([f.literal_glob for f in files], schema)
 
-    cells, broken = [F.col(name) for name in fields], F.col(_BROKEN)
+    cells, broken = [F.col(name) for name in fields], F.col(BROKEN)
     if is_spaced:
         words = F.split(cells[0], r"\s+")
         cells, broken = [words[i] for i in range(width)], F.when(F.size(words) != width, cells[0])
@@ -92,7 +91,7 @@ def _read_layout(
     if dialect.multiline:
         swallowed = line.rlike(rf"([\r\n]([^\r\n]*?\Q{dialect.separator}\E){{{width - 1}}}.*){{2}}")
         fault = F.coalesce(F.when(swallowed, problems.UNCLOSED_QUOTE), fault)
-    partitions = [name for name in rows.columns if name not in (*fields, _BROKEN, *names)]
+    partitions = [name for name in rows.columns if name not in (*fields, BROKEN, *names)]
     return rows.where(~_holds_no_data(cells, top_rows)).select(
         *(cells[index].alias(name) for name, index in names.items()),
         *map(quoted, partitions),

@@ -41,9 +41,9 @@ class Start:
     """The header, and any title above it."""
 
 
-def decode_start(file: Location, table: str, encoding: str, size: int = _SAMPLE_BYTES) -> str:
+def decode_start(file: Location, table: str, encoding: str) -> str:
     """The file's first whole lines."""
-    raw = read_start(file, size)
+    raw = read_start(file, _SAMPLE_BYTES)
     try:
         text = codecs.getincrementaldecoder(encoding)().decode(raw).removeprefix("\ufeff")
     except UnicodeError:
@@ -54,7 +54,8 @@ def decode_start(file: Location, table: str, encoding: str, size: int = _SAMPLE_
             "western Europe and America, and 'Unicode text' as utf-16."
         )
     text = text.replace("\0", "")  # Spark reads NULs, but the sampling libraries refuse them.
-    return text + "\n" if len(raw) < size else text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
+    is_whole = len(raw) < _SAMPLE_BYTES
+    return text + "\n" if is_whole else text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
 
 
 def learn_start(file: Location, table: str, source: Input, wanted: Collection[str]) -> Start | None:

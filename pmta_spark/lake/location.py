@@ -25,10 +25,6 @@ def redact(text: str) -> str:
     return _CREDENTIALS.sub("", text)
 
 
-def is_uri(text: str) -> bool:
-    return _URI.fullmatch(text) is not None
-
-
 @dataclass(frozen=True)
 class Location:
     root: str

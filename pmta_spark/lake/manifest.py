@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from datetime import datetime, timezone
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -30,6 +30,9 @@ FORMAT_VERSION = 1
 _FILE = "manifest.json"
 _STAMP = "%Y%m%dT%H%M%S"
 ATTEMPT_NAME = re.compile(r"[a-z]+-(\d{8}T\d{6})-[0-9a-f]+")
+
+Inputs: TypeAlias = dict[str, dict[str, Any] | None]
+"""Each input's files, bytes and fingerprint. None for one that is not plain files."""
 
 
 def fresh_name() -> str:
@@ -67,8 +70,8 @@ class Manifest:
     stopped: bool = False
     """Whether the stage failed. Then `error` and its tables only explain why."""
     error: str | None = None
-    inputs: dict[str, dict[str, Any] | None] = field(default_factory=dict)
-    """What each input was when the stage began. None where that cannot be told."""
+    inputs: Inputs = field(default_factory=dict)
+    """As they were when the stage began."""
     spark: dict[str, str | None] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
     tables: dict[str, int] = field(default_factory=dict)

@@ -20,14 +20,13 @@ from pmta_spark.lake.files import FILE_FORMATS, Files, find_files, format_of
 from pmta_spark.lake.location import Location, redact
 from pmta_spark.lake.partitions import Partitions
 from pmta_spark.paths import problems
-from pmta_spark.paths.columns import CONTENT, FAULT, FILE, RawTable, quoted
+from pmta_spark.paths.columns import BROKEN, CONTENT, FAULT, FILE, RawTable, quoted
 from pmta_spark.settings import Input
 
 log = logging.getLogger(__name__)
 
 _TABLE_NAME = re.compile(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`)){0,2}")
 _VERSION_LOGS = {"_delta_log": "delta", ".hoodie": "hudi", "metadata/version-hint.text": "iceberg"}
-_BROKEN = "_pmta_broken"
 _SIGNS_OF_A_BAD_FILE = re.compile(
     "FAILED_READ_FILE|CANNOT_READ_FILE|Could not read footer|Malformed ORC|EOFException|"
     "CANNOT_MERGE|DATA_SOURCE_NOT_FOUND|"
@@ -130,13 +129,13 @@ def _is_table(spark: SparkSession, name: str) -> bool:
 
 
 def _traced(table: str, source: Input, rows: DataFrame, is_text: bool = False) -> RawTable:
-    data = [quoted(name) for name in rows.columns if name not in (FILE, _BROKEN)]
-    broken = F.col(_BROKEN) if _BROKEN in rows.columns else F.lit(None).cast("string")
+    data = [quoted(name) for name in rows.columns if name not in (FILE, BROKEN)]
+    broken = F.col(BROKEN) if BROKEN in rows.columns else F.lit(None).cast("string")
     trace = {
         CONTENT: F.coalesce(broken, F.to_json(F.struct(*data))),
         FAULT: F.when(broken.isNotNull(), problems.NOT_JSON),
     }
-    return RawTable(table, source, rows.withColumns(trace).drop(_BROKEN), is_text)
+    return RawTable(table, source, rows.withColumns(trace).drop(BROKEN), is_text)
 
 
 def _read_json(
@@ -153,11 +152,11 @@ def _read_json(
     rows = reader.json(
         [file.literal_glob for file in files],
         primitivesAsString=True,  # Inferred numbers would round long ids.
-        columnNameOfCorruptRecord=_BROKEN,
+        columnNameOfCorruptRecord=BROKEN,
         multiLine=is_document if source.multiline is None else source.multiline,
         encoding=None if source.encoding == "utf-8" else source.encoding,
     )
-    if rows.columns == [_BROKEN]:
+    if rows.columns == [BROKEN]:
         raise PmtaError(f"{files[0]} is not JSON Lines. It needs one whole object on each line.")
     numbers = source.model_copy(update={"decimal": source.decimal or "."})
     return _traced(

@@ -57,8 +57,8 @@ class Causes:
 
 
 @dataclass(frozen=True)
-class Competition:
-    """Outcomes and their causes: the touches and, if there is one, the baseline."""
+class Converting:
+    """Conversions, with all that was at risk in their tick: touches, and perhaps a baseline."""
 
     causes: tuple[Causes, ...]
     outcomes: int
@@ -70,10 +70,6 @@ class Competition:
         for causes, (hazard, _) in zip(self.causes, parts, strict=True):
             total += np.bincount(causes.outcome, hazard, self.outcomes)
         return total, parts
-
-
-class Converting(Competition):
-    """Conversions, with everything that was at risk in their tick."""
 
     def log_likelihood(self, parameters: Parameters, gradient: Floats) -> float:
         total, parts = self.hazards(parameters)

@@ -18,9 +18,9 @@ from pmta_spark.models.base import Model, PredictingModel, Weights
 from pmta_spark.models.effects import summarise_channels
 from pmta_spark.models.hazard_rows import HazardRows
 from pmta_spark.models.prediction import predict_from_sums
-from pmta_spark.models.priors import Family, delay_predictors, rate_predictor
+from pmta_spark.models.priors import delay_predictors, rate_predictor
 from pmta_spark.models.training import Glance, training_rows
-from pmta_spark.names import DAY_HOURS
+from pmta_spark.names import DAY_HOURS, Family
 from pmta_spark.paths.features import Features
 from pmta_spark.paths.journeys import Journeys
 from pmta_spark.paths.table import Paths

@@ -27,10 +27,10 @@ class HazardRows:
     timeline: Timeline
 
     def waiting_touches(self, rows: pa.RecordBatch) -> Waiting:
-        return _waiting(self.touch_hazard, self.features.design(rows), rows)
+        return waiting(self.touch_hazard, self.features.design(rows), rows)
 
     def waiting_gaps(self, rows: pa.RecordBatch) -> Waiting:
-        return _waiting(hazards.baseline, _gap_design(rows), rows)
+        return waiting(hazards.baseline, _gap_design(rows), rows)
 
     def converting(self, rows: pa.RecordBatch) -> Converting:
         """Rows of `Paths.conversions`, each over the tick in which it happened."""
@@ -85,7 +85,7 @@ def _gap_design(rows: pa.RecordBatch, **stand_ins: str) -> Design:
     return Design.of(codes, rows.num_rows)
 
 
-def _waiting(hazard: Hazard, design: Design, rows: pa.RecordBatch) -> Waiting:
+def waiting(hazard: Hazard, design: Design, rows: pa.RecordBatch) -> Waiting:
     exposure = Exposure(hazard, design, Interval(None, numbers(rows["hours"])))
     # Unfolded rows weigh the same, and every byte of a block is sent to Python in every pass.
     weight = numbers(rows["weight"])

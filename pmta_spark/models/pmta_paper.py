@@ -23,7 +23,7 @@ from pmta_spark.likelihood.survival import Causes, Converting, Exposure, Waiting
 from pmta_spark.models.base import Model, Weights
 from pmta_spark.models.effects import summarise_channels
 from pmta_spark.models.hazard_model import HazardModel, Structure, touch_rate_predictor
-from pmta_spark.models.hazard_rows import HazardRows
+from pmta_spark.models.hazard_rows import HazardRows, waiting
 from pmta_spark.models.prediction import predict_from_sums
 from pmta_spark.models.priors import delay_predictors
 from pmta_spark.models.training import Training, training_rows
@@ -146,7 +146,7 @@ class _FixedDelays:
         """Eq. 4 and 12."""
         design, elapsed = self.features.design(rows), numbers(rows["hours"])
         chance = hazards.FixedChance(delay.cdf(self.delays.at(design), elapsed))
-        return Waiting(Exposure(chance, design, Interval(None, elapsed)), numbers(rows["weight"]))
+        return waiting(chance, design, rows)
 
     def converting(self, rows: pa.RecordBatch) -> Converting:
         """Eq. 3 and 5. The density stands for a probability there, so it is capped at 1."""

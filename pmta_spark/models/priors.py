@@ -5,7 +5,6 @@ Fixed starting points give NaN and false optima on real logs.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
 import numpy as np
 from pyspark.sql import DataFrame
@@ -13,10 +12,8 @@ from pyspark.sql import functions as F
 
 from pmta_spark.arrays import Floats
 from pmta_spark.likelihood.layout import Effect, Link, Predictor
-from pmta_spark.names import DAY_HOURS
+from pmta_spark.names import DAY_HOURS, Family
 from pmta_spark.paths.features import Features
-
-Family: TypeAlias = Literal["two_speeds", "weibull", "exponential"]
 
 _QUICK_HOURS = 1.0
 _USUAL_SHAPE = 0.8

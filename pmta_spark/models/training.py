@@ -64,8 +64,7 @@ def training_rows(
     has_conversions = not conversions.where(has_touch).isEmpty()
     require_outcomes(model, has_conversions, not paths.touches.where(is_open).isEmpty())
 
-    named = [name for name in columns if name not in ("channel", "kind")]
-    bins = learn_bins(paths.touches, named, settings.features.numeric, settings.features.bins)
+    bins = learn_bins(paths.touches, columns, settings.features.numeric, settings.features.bins)
 
     def waits(rows: DataFrame, keys: Sequence[str], hours: str) -> DataFrame:
         observed = _observed_waits(rows, keys, F.col(hours), paths)

@@ -10,6 +10,7 @@ from pmta_spark.names import COPIES, HOUR_SECONDS
 from pmta_spark.paths import problems
 from pmta_spark.paths.checking import marked
 from pmta_spark.paths.coverage import IMPLAUSIBLY_MISSED
+from pmta_spark.paths.period import Period
 from pmta_spark.paths.timeline import Timeline, instant
 
 # Their ids then take about 200 MB, which Spark's smallest usual driver can hold.
@@ -119,10 +120,7 @@ class ClickLog:
 
     def between(self, start: datetime, end: datetime) -> "ClickLog":
         """The clicks of a period, with all of their conversions."""
-
-        def is_inside(time: str) -> Column:
-            return (F.col(time) < instant(end)) & (F.col(time) >= instant(start))
-
+        is_inside = Period(start, end).holds
         conversions = self.conversions and self.conversions.where(is_inside("click.timestamp"))
         return replace(
             self, clicks=self.clicks.where(is_inside("timestamp")), conversions=conversions
@@ -138,7 +136,7 @@ class ClickLog:
         return joined.fillna(0, ["observed", "final"])
 
     def to_fold(self, as_of: datetime) -> DataFrame:
-        """Rows whose `copies` add up to those of `counted`, and need no join.
+        """Rows whose `COPIES` add up to those of `counted`, and need no join.
 
         Every click comes with no conversions. One that has some is taken back, and comes again.
         """

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from pmta_spark.settings import Input
 
 FILE, CONTENT, FAULT = TRACE = ("_pmta_file", "_pmta_content", "_pmta_fault")
+BROKEN = "_pmta_broken"
+"""Where Spark's readers put a line that they cannot parse."""
 """Where a row came from, what it said, and why it could not be split into fields, if so."""
 
 WITHHELD = "(withheld) "
@@ -90,14 +92,17 @@ class RawTable:
     def required(self, standard: str) -> Column:
         column = self.optional(standard)
         if column is None:
-            guess = self.suggest(standard)
-            raise PmtaError(
-                f"The {plural(self.name)} have no '{standard}' column."
-                f"{suggestion(standard, self.names)} "
-                f"Name it with --set {self.name}.columns.{standard}={guess or 'COLUMN'}. "
-                + self.listing
-            )
+            raise PmtaError(self.lacks(standard))
         return column
+
+    def lacks(self, standard: str) -> str:
+        """What to tell a user whose table has no such column."""
+        guess = self.suggest(standard) or "COLUMN"
+        return (
+            f"The {plural(self.name)} have no '{standard}' column."
+            f"{suggestion(standard, self.names)} "
+            f"Name it with --set {self.name}.columns.{standard}={guess}. {self.listing}"
+        )
 
     def suggest(self, standard: str) -> str | None:
         """A column whose name is usual for the purpose."""

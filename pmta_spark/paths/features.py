@@ -103,7 +103,7 @@ def learn_bins(
 
     Whole numbers are categories unless named, since they are as often ids as amounts.
     """
-    if not names:
+    if not (names := [name for name in names if name not in ("channel", "kind")]):
         return {}
     words = [F.max(_is_word(name)) for name in names]
     has_words = rows.limit(_SCREENED_ROWS).agg(*words).collect()[0]

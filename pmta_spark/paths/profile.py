@@ -41,16 +41,15 @@ class Profile:
         return sum(day.rows for day in self.days)
 
 
-def profile(rows: DataFrame, zone: str, heavy: tuple[str, int] | None = None) -> Profile:
-    """Summarise a checked table. `heavy` is an id column, and its limit of rows a day.
+def profile(rows: DataFrame, zone: str, limit: int | None = None) -> Profile:
+    """Summarise a checked table. `limit` is the most rows that a user may have in a day.
 
     Counting every id would take a shuffle of the log, so a sample names the suspects.
     """
     suspect, is_suspect = F.lit(None).cast("string"), F.lit(False)
-    if heavy is not None:
-        key, limit = heavy
+    if limit is not None:
         share = min(_SAMPLED_AT_LIMIT / limit, 1)
-        suspect = F.when(F.rand(0) < share, F.col(key))
+        suspect = F.when(F.rand(0) < share, F.col("user_id"))
         is_suspect = F.col("rows") > (limit if share == 1 else _SAMPLED_TO_SUSPECT)
     wall, micros = F.col("wall"), F.unix_micros("timestamp")
     coarse = [tick for tick in TICK_SECONDS if tick != "second"]
@@ -87,7 +86,7 @@ def profile(rows: DataFrame, zone: str, heavy: tuple[str, int] | None = None) ->
     )
 
 
-def heavy_ids(rows: DataFrame, zone: str, key: str, limit: int, suspects: set[str]) -> set[str]:
+def heavy_ids(rows: DataFrame, zone: str, limit: int, suspects: set[str]) -> set[str]:
     """Those suspects that, by an exact count, have more than `limit` rows on some day."""
     if len(suspects) >= MAX_HEAVY_IDS:
         raise PmtaError(
@@ -97,12 +96,13 @@ def heavy_ids(rows: DataFrame, zone: str, key: str, limit: int, suspects: set[st
     if not suspects:
         return set()
     date = _date(wall_seconds(F.col("timestamp"), zone))
-    daily = rows.where(is_among(key, suspects)).groupBy(key, date).count()
-    return {row[0] for row in daily.where(F.col("count") > limit).select(key).distinct().collect()}
+    daily = rows.where(is_among(suspects)).groupBy("user_id", date).count()
+    heavy = daily.where(F.col("count") > limit).select("user_id").distinct()
+    return {user for (user,) in heavy.collect()}
 
 
-def is_among(key: str, ids: set[str]) -> Column:
-    return F.col(key).isin(*sorted(ids))
+def is_among(ids: set[str]) -> Column:
+    return F.col("user_id").isin(*sorted(ids))
 
 
 def _date(wall: Column) -> Column:

@@ -6,7 +6,6 @@ from pyspark.sql import functions as F
 from pmta_spark.names import HOUR_SECONDS
 from pmta_spark.paths.timeline import Timeline, instant
 
-CONTEXT_COLUMNS = ("touch_number", "clicked_before")
 OWN_COLUMNS = (
     *("user_id", "path", "position", "timestamp", "is_conversion", "conversion_id", "value"),
     *("converted", "at_risk_hours", "at_risk_at_end", "gap_hours", "is_latest"),

@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from pmta_spark.errors import suggestion
-from pmta_spark.names import EARLIEST_YEAR
+from pmta_spark.names import CONTEXT_COLUMNS, EARLIEST_YEAR, USUAL_FAN_IN, Family, Grain, Tick
 
 Item = TypeVar("Item")
 
@@ -61,6 +61,10 @@ Days = Annotated[float, Field(gt=0, le=3_660)]
 WholeDays = Annotated[int, Field(gt=0, le=3_660)]
 
 
+def _hint(wrong: str, known: Collection[str]) -> str:
+    return suggestion(wrong, known) or f" The choices are: {', '.join(known)}."
+
+
 class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
@@ -76,8 +80,7 @@ class Section(BaseModel):
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in given if isinstance(given, dict) else ():
             if key not in known and key not in cls.model_fields:
-                hint = suggestion(str(key), known) or f" The choices are: {', '.join(known)}."
-                raise ValueError(f"'{key}' is not a setting.{hint}")
+                raise ValueError(f"'{key}' is not a setting.{_hint(str(key), known)}")
         return given
 
 
@@ -131,7 +134,7 @@ class FeatureSettings(Section):
 
     def used_in(self, columns: Collection[str]) -> tuple[list[str], list[str]]:
         """The features of the rate and of the delay, given the columns that a log has."""
-        automatic = ["kind", *(["touch_number", "clicked_before"] if self.context else [])]
+        automatic = ["kind", *(CONTEXT_COLUMNS if self.context else ())]
         present = [name for name in automatic if name in columns]
 
         def with_present(names: list[str]) -> list[str]:
@@ -141,7 +144,7 @@ class FeatureSettings(Section):
 
 
 class FitSettings(Section):
-    delay: Literal["two_speeds", "weibull", "exponential"] = "two_speeds"
+    delay: Family = "two_speeds"
     baseline: bool = True
     prior_scale: PositiveFloat = 1
     fold: bool = True
@@ -149,7 +152,7 @@ class FitSettings(Section):
     engine: Literal["auto", "spark", "driver"] = "auto"
     driver_cap_mb: PositiveFloat = 256
     partitions: PositiveInt | None = None
-    tree_fan_in: Annotated[int, Field(ge=2)] = 32
+    tree_fan_in: Annotated[int, Field(ge=2)] = USUAL_FAN_IN
     tolerance: PositiveFloat = 1e-3
     max_passes: PositiveInt = 1_000
 
@@ -198,7 +201,7 @@ class LogisticSettings(Section):
 
 
 class ReturnsSettings(Section):
-    spend_per: Literal["day", "week", "month"] | None = None
+    spend_per: Grain | None = None
     scales: Annotated[
         Several[Annotated[float, Field(ge=0, le=2)]], Field(min_length=1, max_length=20)
     ] = [0, 0.5, 0.8, 1.2]
@@ -252,7 +255,7 @@ class Settings(Section):
     ]
 
     timezone: str = "UTC"
-    tick: Literal["second", "minute", "hour", "day"] | None = None
+    tick: Tick | None = None
     as_of: Moment | None = None
     observed_from: Moment | None = None
     since: Moment | None = None
@@ -295,8 +298,7 @@ class Settings(Section):
         """A slip here would pass for an optional column that is absent."""
         for table, known in _COLUMNS_OF.items():
             for name in getattr(self, table).columns.keys() - set(known):
-                hint = suggestion(name, known) or f" The choices are: {', '.join(known)}."
-                raise ValueError(f"'{table}.columns.{name}' is not a setting.{hint}")
+                raise ValueError(f"'{table}.columns.{name}' is not a setting.{_hint(name, known)}")
         return self
 
     @model_validator(mode="after")

@@ -79,6 +79,13 @@ class Campaign:
     """If set, each user is one click, which may convert several times."""
     tick: Literal["second", "day"] = "second"
 
+    def lifted(self, factor: float) -> "Campaign":
+        """With every conversion rate multiplied."""
+        channels = tuple(
+            replace(c, trigger_probability=c.trigger_probability * factor) for c in self.channels
+        )
+        return replace(self, channels=channels, organic_per_day=self.organic_per_day * factor)
+
     def with_rows(self, rows: int) -> "Campaign":
         """The same campaign, with enough users for about this many exposures."""
         if self.repeats is not None:

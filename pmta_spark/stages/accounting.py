@@ -4,12 +4,12 @@ import logging
 import re
 import shlex
 from collections.abc import Sequence
-from functools import reduce
 from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
+from pmta_spark.cluster import stacked
 from pmta_spark.errors import PmtaError
 from pmta_spark.lake.files import read_start
 from pmta_spark.lake.location import Location
@@ -41,7 +41,7 @@ def account(context: Context, attempt: Attempt, inputs: Sequence[Intake]) -> Non
         )
         for intake in inputs
     ]
-    attempt.write_table(REJECTED_ROWS, reduce(lambda left, right: left.union(right), kept))
+    attempt.write_table(REJECTED_ROWS, stacked(kept))
     for intake in inputs:
         if complaint := too_many_rejected(intake, context.settings.max_rejected_share):
             show = f"pmta show {REJECTED_ROWS} --output {shlex.quote(str(context.output))}"

@@ -3,7 +3,6 @@
 import pandas as pd
 
 from pmta_spark.decisions import tables
-from pmta_spark.decisions.period import Period
 from pmta_spark.decisions.sums import Selection
 from pmta_spark.decisions.survey import Survey
 from pmta_spark.lake.manifest import Attempt
@@ -11,6 +10,7 @@ from pmta_spark.models.base import PathModel
 from pmta_spark.models.credit import roll_up, touch_credit
 from pmta_spark.models.hazard_model import HazardModel
 from pmta_spark.names import ENOUGH_CONVERSIONS, ORGANIC_LABELS
+from pmta_spark.paths.period import Period
 from pmta_spark.paths.summaries import common_paths, same_tick_share
 from pmta_spark.paths.table import Paths
 from pmta_spark.stages.context import Context, Stage

@@ -8,11 +8,11 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from pmta_spark.cluster import configured
-from pmta_spark.decisions.period import Period, days_of
 from pmta_spark.errors import PmtaError
 from pmta_spark.lake.location import Location
 from pmta_spark.lake.manifest import Attempt, Manifest
 from pmta_spark.lake.runs import CATALOG, PUBLISH, manifests
+from pmta_spark.paths.period import Period, days_of
 from pmta_spark.session import borrowed
 from pmta_spark.settings import Settings
 from pmta_spark.stages.lineage import recorded

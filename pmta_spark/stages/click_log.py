@@ -45,16 +45,16 @@ def read_clicks(
     has_kind = raw_clicks.origin("kind") is not None or "kind" in defaults
     described_by = describing_columns("clicks", settings.features.named, has_kind)
     as_of = settings.moment(settings.as_of)
-    heavy = (key, settings.max_events_per_day) if key == "user_id" else None
+    limit = settings.max_events_per_day if key == "user_id" else None
 
     workspace.size_shuffles(0)
     ids = list(dict.fromkeys([key, "click_id"]))
     seen = take_in(
-        raw_clicks, lambda t: check_touches(t, ids, described_by, defaults, as_of), zone, heavy
+        raw_clicks, lambda t: check_touches(t, ids, described_by, defaults, as_of), zone, limit
     )
     converted = None
     if raw_conversions is not None:
-        converted = take_in_conversions(workspace, raw_conversions, key, as_of, heavy)
+        converted = take_in_conversions(workspace, raw_conversions, key, as_of, limit)
     bots = heavy_users(filter(None, [seen, converted]), settings)
     seen, converted = (
         seen.without_users(bots, zone),
@@ -92,11 +92,7 @@ def _key(raw_clicks: RawTable, raw_conversions: RawTable | None) -> str:
         if all(table.origin(key) for table in tables):
             return key
     lacking = next(table for table in tables if table.origin("click_id") is None)
-    try:
-        lacking.required("click_id")
-    except PmtaError as error:
-        raise PmtaError(f"{error} Or give both tables a user_id.") from None
-    return "click_id"
+    raise PmtaError(f"{lacking.lacks('click_id')} Or give both tables a user_id.")
 
 
 def _with_unique_ids(seen: Intake, described_by: list[str], zone: str) -> Intake:

@@ -62,6 +62,7 @@ class Context(Workspace):
     def paths(self) -> PathSource:
         manifest = self.done["sessionize"]
         if "path_table" in manifest.tables:
+            self.size_shuffles(manifest.tables["path_table"])
             timeline = Timeline.from_json(manifest.details["timeline"])
             return PathTable(self.table("sessionize", "path_table"), timeline)
         return self._stored_paths("paths")

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from functools import reduce
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from pmta_spark.decisions.period import Period, days_of
+from pmta_spark.cluster import stacked
 from pmta_spark.models.base import ChannelModel
 from pmta_spark.models.credit import channel_totals
+from pmta_spark.paths.period import Period, days_of
 from pmta_spark.paths.table import Paths
 from pmta_spark.stages.context import Context
 
@@ -30,7 +30,7 @@ class Crediting:
         ]
         if self.of_touches is not None:
             parts.append(self.by_touch(period).select("model", "channel", "credit", "value"))
-        return reduce(lambda left, right: left.union(right), parts)
+        return stacked(parts)
 
     def by_touch(self, period: Period) -> DataFrame:
         """With a `date`. Credit that no touch earned keeps its label in every roll-up column."""

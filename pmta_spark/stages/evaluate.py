@@ -4,13 +4,13 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import reduce
 from typing import Any
 
 import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from pmta_spark.cluster import stacked
 from pmta_spark.errors import PmtaError
 from pmta_spark.evaluation import scores
 from pmta_spark.evaluation.delay_curves import held_out_likelihoods
@@ -66,9 +66,7 @@ def _work(context: Context, attempt: Attempt) -> None:
                     curves = held_out_likelihoods(train, test, settings)
                     delay_scores += [{"model": curve, "value": value} for curve, value in curves]
 
-    stored = attempt.write_table(
-        "held_out_predictions", reduce(lambda a, b: a.union(b), predictions)
-    )
+    stored = attempt.write_table("held_out_predictions", stacked(predictions))
     following = next_conversions(whole.conversions, whole.timeline, earlier.timeline.as_of)
     outcomes = stored.join(following, "user_id", "left").withColumn("weight", F.lit(1.0))
     figures = _figures(outcomes, settings.evaluate.top_n)
@@ -120,7 +118,7 @@ def _predict(
         ).withColumns({"model": F.lit(model.name), "fold": F.lit(fold)})
         for model in models
     ]
-    return reduce(lambda a, b: a.union(b), tables)
+    return stacked(tables)
 
 
 def _figures(outcomes: DataFrame, top_n: Sequence[int]) -> list[dict[str, Any]]:

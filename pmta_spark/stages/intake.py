@@ -62,14 +62,14 @@ class Intake:
 
     def without_users(self, heavy: set[str], zone: str) -> "Intake":
         """Heavy users' touches are set aside."""
-        is_heavy = is_among("user_id", heavy)
+        is_heavy = is_among(heavy)
         return self.without(is_heavy, problems.HEAVY_USER, zone) if heavy else self
 
     def with_users_unnamed(self, heavy: set[str]) -> "Intake":
         """Heavy users' conversions count as having no user."""
         if not heavy:
             return self
-        nameless = F.when(~is_among("user_id", heavy), F.col("user_id"))
+        nameless = F.when(~is_among(heavy), F.col("user_id"))
         return self.relabelled(self.current.withColumn("user_id", nameless))
 
     def before(self, as_of: datetime, zone: str) -> "Intake":
@@ -107,12 +107,12 @@ def take_in(
     table: RawTable,
     check: Callable[[RawTable], DataFrame],
     zone: str,
-    heavy: tuple[str, int] | None = None,
+    daily_limit: int | None = None,
 ) -> Intake:
     """One pass, unless the rows turn out to have a spelling that must first be settled."""
     while True:
         checked = check(table)
-        summary = profile(checked, zone, heavy)
+        summary = profile(checked, zone, daily_limit)
         table, as_checked = settled(table, summary.problems), table
         if table is as_checked:
             return Intake(table, checked, checked, summary)
@@ -123,7 +123,7 @@ def take_in_conversions(
     table: RawTable,
     key: str,
     as_of: datetime | None,
-    heavy: tuple[str, int] | None,
+    daily_limit: int | None,
 ) -> Intake:
     """Conversions with an id each, a value each, and no repeats."""
     zone = workspace.settings.timezone
@@ -139,7 +139,7 @@ def take_in_conversions(
             "Convert them to one with an expression in conversions.columns.value."
         )
     current = unique.drop("currency").fillna({"value": 0.0})
-    summary = profile(current, zone, heavy)
+    summary = profile(current, zone, daily_limit)
     if summary.problems[problems.REPEATED_ID]:
         require_order_ids(unique, key)
     notes = {"without_value": missing}
@@ -151,7 +151,7 @@ def heavy_users(intakes: Iterable[Intake], settings: Settings) -> set[str]:
     return {
         user
         for intake in intakes
-        for user in heavy_ids(intake.rows, zone, "user_id", limit, intake.profile.suspects)
+        for user in heavy_ids(intake.rows, zone, limit, intake.profile.suspects)
     }
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from pmta_spark.errors import PmtaError
 from pmta_spark.lake.files import Files, find_files
 from pmta_spark.lake.location import SECRET_NAME, Location, redact
-from pmta_spark.lake.manifest import Manifest
+from pmta_spark.lake.manifest import Inputs, Manifest
 from pmta_spark.lake.partitions import Partitions
 from pmta_spark.lake.reading import files_of
 from pmta_spark.lake.runs import manifests
@@ -52,9 +52,9 @@ def _may_name_users(source: dict[str, Any]) -> bool:
 
 def inputs(
     stage: Stage, settings: Settings, frames: Collection[str], model: SavedModels | None
-) -> dict[str, dict[str, Any] | None]:
-    """What a stage is about to read, as `Manifest.inputs`."""
-    found: dict[str, dict[str, Any] | None] = {}
+) -> Inputs:
+    """What a stage is about to read."""
+    found: Inputs = {}
     for name in stage.reads:
         source = getattr(settings, name)
         if name != "model" and (name in frames or source.path):

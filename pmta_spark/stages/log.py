@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import partial, reduce
+from functools import partial
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from pmta_spark.cluster import stacked
 from pmta_spark.errors import PmtaError
+from pmta_spark.names import CONTEXT_COLUMNS
 from pmta_spark.paths import cleaning, limits, problems
 from pmta_spark.paths.checking import check_touches, marked
 from pmta_spark.paths.columns import RawTable
-from pmta_spark.paths.sessionize import CONTEXT_COLUMNS, sessionize
+from pmta_spark.paths.sessionize import sessionize
 from pmta_spark.paths.timeline import Timeline, instant
 from pmta_spark.stages.accounting import nothing_usable
 from pmta_spark.stages.context import Workspace
@@ -45,7 +47,7 @@ class Log:
 
     @property
     def touches(self) -> DataFrame:
-        return reduce(lambda a, b: a.unionByName(b), (intake.rows for intake in self.exposures))
+        return stacked(intake.rows for intake in self.exposures)
 
     @property
     def timeline(self) -> Timeline:
@@ -90,7 +92,7 @@ def read_log(workspace: Workspace, tables: list[RawTable] | None = None) -> Log:
     has_kind = any(table.name != "exposures" or table.origin("kind") for table in raw_exposures)
     logged = (name for name in settings.touch_columns if name not in CONTEXT_COLUMNS)
     described_by = describing_columns(raw_exposures[0].name, logged, has_kind)
-    as_of, heavy = settings.moment(settings.as_of), ("user_id", settings.max_events_per_day)
+    as_of, limit = settings.moment(settings.as_of), settings.max_events_per_day
 
     def check(table: RawTable) -> DataFrame:
         defaults = {"kind": KIND_OF_TABLE[table.name]}
@@ -103,8 +105,8 @@ def read_log(workspace: Workspace, tables: list[RawTable] | None = None) -> Log:
     checked = [check(table) for table in raw_exposures]  # A wrong column is found before any pass.
     workspace.size_shuffles(0)
     limits.require_few_levels(checked[0], "user_id", described_by, settings.features.numeric)
-    conversions = take_in_conversions(workspace, raw_conversions, "user_id", as_of, heavy)
-    exposures = [take_in(table, check, settings.timezone, heavy) for table in raw_exposures]
+    conversions = take_in_conversions(workspace, raw_conversions, "user_id", as_of, limit)
+    exposures = [take_in(table, check, settings.timezone, limit) for table in raw_exposures]
     bots = heavy_users([*exposures, conversions], settings)
     exposures = [intake.without_users(bots, settings.timezone) for intake in exposures]
     found = Log(workspace, exposures, conversions.with_users_unnamed(bots), bots)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pmta_spark.errors import PmtaError
 from pmta_spark.lake.location import Location
-from pmta_spark.lake.manifest import Manifest, fresh_name
+from pmta_spark.lake.manifest import Inputs, Manifest, fresh_name
 from pmta_spark.lake.runs import PUBLISH, manifests, published
 from pmta_spark.models.registry import model_named
 from pmta_spark.models.saved import SavedModels
@@ -36,6 +36,12 @@ class Plan:
     given_model: SavedModels | None
     earlier: dict[str, Manifest]
     to_run: list[Stage]
+
+    def logs(self) -> Inputs:
+        """Those that the run has read, or is about to."""
+        if SESSIONIZE.name in self.earlier:
+            return self.earlier[SESSIONIZE.name].inputs
+        return lineage.inputs(SESSIONIZE, self.settings, (), None)
 
 
 def output_of(settings: Settings) -> Location:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import pandas as pd
 from pyspark.sql import functions as F
 
-from pmta_spark.decisions.period import ALWAYS, Period
 from pmta_spark.decisions.returns import partly_priced, respelled, returns, with_roll_up
 from pmta_spark.decisions.spend import Spend
 from pmta_spark.lake.manifest import Attempt
 from pmta_spark.models.base import PathModel
 from pmta_spark.models.hazard_model import HazardModel
+from pmta_spark.paths.period import ALWAYS, Period
 from pmta_spark.paths.table import Paths
 from pmta_spark.stages.context import Context
 from pmta_spark.stages.crediting import (

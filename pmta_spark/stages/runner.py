@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -15,7 +15,7 @@ from pmta_spark.settings import Settings
 from pmta_spark.stages import catalog, lineage
 from pmta_spark.stages.context import Context, Stage
 from pmta_spark.stages.intake import is_given
-from pmta_spark.stages.planning import ATTRIBUTE, REPORT, STAGES, WHOLE_RUN, plan_for
+from pmta_spark.stages.planning import ATTRIBUTE, REPORT, STAGES, WHOLE_RUN, Plan, plan_for
 from pmta_spark.stages.report import write_report
 from pmta_spark.stages.spend import read_spend
 
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 def execute(
-    session: Callable[[], SparkSession],
+    session_of: Callable[[Plan], SparkSession],
     settings: Settings,
     wanted: Sequence[str],
     frames: Mapping[str, DataFrame] | None = None,
@@ -35,7 +35,7 @@ def execute(
     frames = frames or {}
     plan = plan_for(settings, wanted, frames)
     settings, output, recorded = plan.settings, plan.output, lineage.recorded(plan.settings)
-    done = dict(plan.earlier)
+    done, session = dict(plan.earlier), cache(partial(session_of, plan))
     if on_spark := [stage for stage in plan.to_run if stage.work]:
         spark = session()
         with borrowed(spark, settings.timezone), ExitStack() as cleanup:

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from pydantic import TypeAdapter, ValidationError
 from pyspark.sql import SparkSession
 
-from pmta_spark.errors import PmtaError, suggestion
+from pmta_spark.errors import PmtaError, chosen, suggestion
 from pmta_spark.lake.location import Location
 from pmta_spark.progress import step
 from pmta_spark.session import borrowed
@@ -16,23 +16,21 @@ from pmta_spark.simulation.logs import simulate, spend_of
 
 
 def campaign_of(settings: Settings) -> Campaign:
-    chosen = settings.simulation
-    if chosen.variant not in VARIANTS:
-        raise PmtaError(f"Setting simulation.variant: choose one of {', '.join(VARIANTS)}.")
+    wanted = settings.simulation
+    variant = chosen(wanted.variant, VARIANTS, "simulation.variant")
     known = [field.name for field in fields(Campaign)]
-    for key in chosen.campaign.keys() - known:
+    for key in wanted.campaign.keys() - known:
         raise PmtaError(f"'simulation.campaign.{key}' is not a setting.{suggestion(key, known)}")
-    varied = replace(PRESETS[chosen.preset](), **VARIANTS[chosen.variant])
+    varied = replace(PRESETS[wanted.preset](), **variant)
     try:
-        campaign = TypeAdapter(Campaign).validate_python(vars(varied) | chosen.campaign)
+        campaign = TypeAdapter(Campaign).validate_python(vars(varied) | wanted.campaign)
     except ValidationError as error:
         raise PmtaError(explain(error, "simulation.campaign")) from None
     channels = [channel.name for channel in campaign.channels]
-    for name in {*campaign.scales, *campaign.companions, *campaign.companions.values()} - {
-        *channels
-    }:
+    named = {*campaign.scales, *campaign.companions, *campaign.companions.values()}
+    for name in named - {*channels}:
         raise PmtaError(f"The campaign has no channel '{name}'.{suggestion(name, channels)}")
-    return campaign.with_rows(chosen.rows) if chosen.rows else campaign
+    return campaign.with_rows(wanted.rows) if wanted.rows else campaign
 
 
 def write_simulation(

@@ -5,11 +5,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import partial, reduce
+from functools import partial
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from pmta_spark.cluster import stacked
 from pmta_spark.decisions.spend import Spend, SpendInput
 from pmta_spark.errors import PmtaError
 from pmta_spark.lake.reading import bad_files_explained
@@ -107,7 +108,7 @@ def _take_in(
 
 
 def _totals(tables: Sequence[DataFrame], keys: list[str], is_dated: bool) -> DataFrame:
-    rows = reduce(lambda a, b: a.unionByName(b), tables)
+    rows = stacked(tables)
     dates = [F.to_date("timestamp").alias("date")] * is_dated
     currencies = rows.select("_currency").dropna().distinct().limit(5).collect()
     if len(currencies) > 1:

@@ -21,6 +21,10 @@ from programs import (
 import pmta_spark
 
 
+def has_registered(log):
+    return "Successfully registered with master" in log.read_text()
+
+
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
@@ -47,7 +51,7 @@ def cluster(tmp_path_factory):
         workers = [
             daemon(name, "worker.Worker", *size, "--work-dir", folder / name, url) for name in "ab"
         ]
-        wait_until(lambda: (folder / "master.log").read_text().count("Registering worker") == 2)
+        wait_until(lambda: all(has_registered(folder / f"{name}.log") for name in "ab"))
         yield url, workers, env | {"PYTHONPATH": str(DIST / "libraries")}
 
 

@@ -44,10 +44,8 @@ def days_of(period: Period, zone: str) -> tuple[date, date]:
     """The first and last dates of a period that has both ends."""
     assert period.start is not None
     assert period.end is not None
-    local = ZoneInfo(zone)
-    return period.start.astimezone(local).date(), (
-        period.end - timedelta(microseconds=1)
-    ).astimezone(local).date()
+    local, last = ZoneInfo(zone), period.end - timedelta(microseconds=1)
+    return period.start.astimezone(local).date(), last.astimezone(local).date()
 
 
 def midnight(day: date, zone: str) -> datetime:
