@@ -12,9 +12,7 @@ _PIECE_BYTES = 2**21
 
 
 def map_pieces(
-    rows: DataFrame,
-    transform: Callable[[pa.RecordBatch], pa.RecordBatch],
-    schema: StructType | str,
+    rows: DataFrame, transform: Callable[[pa.RecordBatch], pa.RecordBatch], schema: StructType | str
 ) -> DataFrame:
     """Apply `transform` to every piece. A piece may end anywhere, so groups must be nested rows."""
 

@@ -98,10 +98,7 @@ def test_blank_and_heavy_ids_are_never_pooled_into_a_user(last_touch):
     touches = [*crowd, ("", 1, "a"), (None, 1, "a"), ("u", 1, "b")]
     results = last_touch(touches, [("0", 9), ("", 9), (None, 9), ("u", 9)], max_events_per_day=200)
     assert credit_of(results, "last_touch") == {"(no touch)": 3, "b": 1}
-    assert counts(results, "exposures")["reasons"] == {
-        problems.HEAVY_USER: 400,
-        problems.NO_ID: 2,
-    }
+    assert counts(results, "exposures")["reasons"] == {problems.HEAVY_USER: 400, problems.NO_ID: 2}
 
 
 def test_a_repeated_id_is_one_conversion_and_twins_without_one_are_two(spark, last_touch):

@@ -52,10 +52,7 @@ def rounds(
     timeline, plan = log.timeline, settings.backtest
     days = Clock("day", timeline.clock.zone)
     closed = days.days_before(days.floor(timeline.as_of), ceil(timeline.lookback_days))
-    end, start = (
-        min(closed, days.end_of_tick(last_click)),
-        days.floor(first_click),
-    )
+    start, end = days.floor(first_click), min(closed, days.end_of_tick(last_click))
     planned = [
         Round(*(days.days_before(end, back + offset) for offset in (plan.train_days + 1, 1, 0)))
         for back in reversed(range(plan.test_days))

@@ -23,11 +23,7 @@ _RESERVED = {
     *("seconds", "is_first", "observed", "final", "click_time"),
     *("weight", "hours", "rows", "time_bin", "log_hours", "touch_time", "delay_hours", "click_id"),
     *("model", "credit", "conversions", "conversion_time", "share", "date"),
-    *(
-        "spend",
-        "roas",
-        "cost_per_conversion",
-    ),
+    *("spend", "roas", "cost_per_conversion"),
 }
 
 

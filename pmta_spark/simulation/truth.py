@@ -20,10 +20,7 @@ def shares_of_causes(causes: pd.Series, channel_credit: pd.DataFrame) -> pd.Data
     """
     pooled = channel_credit.replace({"channel": {NO_TOUCH: BASELINE}})
     counts = pd.concat(
-        [
-            causes.rename(TRUTH),
-            pooled.pivot_table("conversions", "channel", "model", "sum"),
-        ],
+        [causes.rename(TRUTH), pooled.pivot_table("conversions", "channel", "model", "sum")],
         axis="columns",
     ).fillna(0)
     return (counts / counts.sum()).sort_values(TRUTH, ascending=False)

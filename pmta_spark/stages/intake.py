@@ -119,11 +119,7 @@ def take_in(
 
 
 def take_in_conversions(
-    workspace: Workspace,
-    table: RawTable,
-    key: str,
-    as_of: datetime | None,
-    daily_limit: int | None,
+    workspace: Workspace, table: RawTable, key: str, as_of: datetime | None, daily_limit: int | None
 ) -> Intake:
     """Conversions with an id each, a value each, and no repeats."""
     zone = workspace.settings.timezone
