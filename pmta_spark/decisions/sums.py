@@ -23,9 +23,9 @@ from pmta_spark.likelihood.layout import Parameters
 from pmta_spark.likelihood.survival import Converting, Exposure
 from pmta_spark.models.base import Weights
 from pmta_spark.models.channel_sums import ChannelSums, numbered
-from pmta_spark.models.credit import shares
+from pmta_spark.models.credit import organic_label, shares
 from pmta_spark.models.hazard_rows import HazardRows
-from pmta_spark.names import BASELINE, NO_TOUCH
+from pmta_spark.names import ORGANIC_LABELS
 from pmta_spark.paths.journeys import Journeys
 from pmta_spark.paths.period import ALWAYS, Period
 
@@ -100,8 +100,8 @@ class Credit:
         self._competition: Converting = summing.rows.crediting(batch)
         total, self._parts = self._competition.hazards(summing.parameters)
         self._credit = np.concatenate(shares(journeys, Weights(*(h for h, _ in self._parts))))
-        of_touch, self._channels = numbered(journeys.touches["channel"], [BASELINE, NO_TOUCH])
-        self._number = np.r_[of_touch, journeys.lengths == 0]
+        of_touch, self._channels = numbered(journeys.touches["channel"], ORGANIC_LABELS)
+        self._number = np.r_[of_touch, organic_label(journeys)]
         self._row = np.r_[journeys.row_of_touch, np.arange(len(journeys))]
         self._by_total = (1 / np.maximum(total, SMALLEST_CHANCE))[self._row]
         self._log_total_shifts = self._shifts(self._by_total, self._row, len(journeys))

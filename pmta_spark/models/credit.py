@@ -9,10 +9,10 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from pmta_spark.arrays import Floats
+from pmta_spark.arrays import Floats, Ints
 from pmta_spark.batches import map_pieces, numbers
 from pmta_spark.models.base import ChannelModel, PathModel, Weights
-from pmta_spark.names import BASELINE, NO_TOUCH
+from pmta_spark.names import BASELINE, NO_TOUCH, ORGANIC_LABELS
 from pmta_spark.paths.journeys import Journeys
 from pmta_spark.paths.source import PathSource
 
@@ -28,6 +28,11 @@ def shares(journeys: Journeys, weights: Weights) -> tuple[Floats, Floats]:
     total[~has_claims] = 1
     touches = np.where(has_claims[row], weights.touches / total[row], 1 / lengths[row])
     return touches, np.where(lengths == 0, 1, baseline / total)
+
+
+def organic_label(journeys: Journeys) -> Ints:
+    """Which of the `ORGANIC_LABELS` takes each conversion's credit that no touch earns."""
+    return np.where(journeys.lengths == 0, *map(ORGANIC_LABELS.index, (NO_TOUCH, BASELINE)))
 
 
 def touch_credit(
@@ -48,7 +53,7 @@ def touch_credit(
             "credit": credit[earning] * numbers(journeys.rows["conversions"])[row],
             "value": credit[earning] * numbers(journeys.rows["value"])[row],
         }
-        no_ad = pc.if_else(journeys.lengths[row] == 0, NO_TOUCH, BASELINE)
+        no_ad = pa.array(ORGANIC_LABELS).take(organic_label(journeys)[row])
         return columns | {"channel": pc.coalesce(columns["channel"], no_ad)}
 
     def credit_by_all(rows: pa.RecordBatch) -> pa.RecordBatch:
