@@ -16,7 +16,7 @@ test: java lint
 	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadfile
 
 test-spark35: java $(TOOLS)/spark35
-	$(TOOLS)/spark35/bin/pytest -m 'spark and not real_data'
+	$(TOOLS)/spark35/bin/pytest -m 'spark and not real_data and not accuracy'
 
 test-system: java $(VENV)/.system-tests dist $(TOOLS)/airflow $(TOOLS)/seaweedfs
 	PMTA_TOOLS=$(TOOLS) PMTA_DIST=$(abspath $(DIST)) $(BIN)/pytest tests/system

@@ -2,8 +2,8 @@
 
     python -m benchmarks.speed [PART ...] [--folder DIR] [--seed S]
 
-Each part is a method of `Bench`. Two run only if named: `paper_size` takes hours and 65 GB, and
-`peers` needs other packages.
+Each part is a method of `Bench`. Two run only if named: `paper_size` takes 80 minutes and 55 GB
+of disk, and `peers` needs other packages.
 """
 
 import argparse
@@ -67,11 +67,15 @@ class Bench:
         yield self._run(log.name, log, "fit.engine=spark")
 
     def small(self) -> Rows:
-        log = Log("paper", 100_000)
-        yield (start := self._yardstick("start", log))
-        for interface in ("command line", "spark-submit", "Python API"):
-            row = self._run(interface, log, interface=interface)
-            yield row | {"start-ups": row["seconds"] / start["seconds"]}
+        """Medians of three rounds, since times this short vary by a fifth."""
+        log, rows = Log("paper", 100_000), []
+        for _ in range(3):
+            rows.append(start := self._yardstick("start", log))
+            for interface in ("command line", "spark-submit", "Python API"):
+                row = self._run(interface, log, interface=interface)
+                rows.append(row | {"start-ups": row["seconds"] / start["seconds"]})
+        medians = pd.DataFrame(rows).groupby("job", sort=False).median(numeric_only=True)
+        yield from medians.reset_index().to_dict("records")
 
     def shapes(self) -> Rows:
         rows = 5 * MILLION

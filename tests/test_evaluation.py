@@ -96,6 +96,7 @@ def test_paths_as_they_were_predict_as_a_log_cut_there_does(
     )
 
 
+@pytest.mark.accuracy
 def test_the_ongoing_probability_is_calibrated_on_a_steady_campaign(spark, tmp_path):
     tables = pmta_spark.simulate(spark, seed=3, days=130, users=250_000, channels=LIVELY_CHANNELS)
     as_of = START + timedelta(days=100)

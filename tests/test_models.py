@@ -187,6 +187,7 @@ def effects_of(model):
     return model.tables()["channel_effects"].set_index("channel").loc[["a", "b"]]
 
 
+@pytest.mark.accuracy
 def test_additive_hazard_recovers_planted_parameters(spark, tmp_path):
     random, beta, scale = np.random.default_rng(1), np.array([0.1, 0.4]), np.array([10.0, 60.0])
     users = np.repeat(np.arange(15_000), 2)
@@ -199,6 +200,7 @@ def test_additive_hazard_recovers_planted_parameters(spark, tmp_path):
     np.testing.assert_allclose(effects.scale_hours, scale, rtol=0.08)
 
 
+@pytest.mark.accuracy
 def test_time_aware_recovers_planted_parameters_and_ignores_earlier_touches(spark, tmp_path):
     random, rate, scale = np.random.default_rng(2), np.array([0.1, 0.3]), np.array([10.0, 150.0])
     users = np.repeat(np.arange(25_000), 2)
@@ -215,6 +217,7 @@ def test_time_aware_recovers_planted_parameters_and_ignores_earlier_touches(spar
     np.testing.assert_allclose(effects.scale_hours, scale, rtol=0.15)
 
 
+@pytest.mark.accuracy
 def test_the_papers_estimator_recovers_one_touch_paths_seen_to_their_end(spark, tmp_path):
     random, users = np.random.default_rng(3), np.arange(20_000)
     channels, rate, shape, scale = (
@@ -234,6 +237,7 @@ def test_the_papers_estimator_recovers_one_touch_paths_seen_to_their_end(spark, 
     assert model.tables()["channel_hazards"].channel.tolist() == ["b", "a"]
 
 
+@pytest.mark.accuracy
 def test_simple_probability_recovers_planted_chances(spark, tmp_path):
     users, chance = np.arange(20_000), np.array([0.1, 0.3])
     times = np.where(np.random.default_rng(4).random(len(users)) < chance[users % 2], 5.0, np.inf)
@@ -243,6 +247,7 @@ def test_simple_probability_recovers_planted_chances(spark, tmp_path):
     np.testing.assert_allclose(model.chances[1:], chance, rtol=0.08)
 
 
+@pytest.mark.accuracy
 def test_logistic_regression_recovers_planted_coefficients(spark, tmp_path):
     random, truth = np.random.default_rng(5), np.array([0.15, 0.5])
     counts = 1 + random.poisson([2, 1.5], (40_000, 2))

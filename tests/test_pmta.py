@@ -78,6 +78,7 @@ def test_likelihood_credit_and_predictions_match_a_plain_loop(spark, tmp_path, o
     )
 
 
+@pytest.mark.accuracy
 def test_credit_is_close_to_the_truth_where_last_touch_is_not(spark, tmp_path):
     # Large enough for sampling error alone to stay well under the bound.
     tables = pmta_spark.simulate(
@@ -151,6 +152,7 @@ def test_the_driver_engine_refuses_blocks_past_its_cap(spark, campaign_run):
         refitted_shares(spark, campaign_run, engine="driver", driver_cap_mb=0.01)
 
 
+@pytest.mark.accuracy
 def test_feature_effects_are_recovered(spark, tmp_path):
     random = np.random.default_rng(8)
     users = 30_000
