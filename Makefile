@@ -21,7 +21,7 @@ test-spark35: java $(TOOLS)/spark35
 test-system: java $(VENV)/.system-tests dist $(TOOLS)/airflow $(TOOLS)/seaweedfs
 	PMTA_TOOLS=$(TOOLS) PMTA_DIST=$(abspath $(DIST)) $(BIN)/pytest tests/system
 
-# About 40 minutes. `make bench PARTS=headline` runs one part.
+# About an hour. `make bench PARTS=headline` runs one part.
 bench: java install
 	$(BIN)/python -m benchmarks.speed $(PARTS)
 

@@ -36,6 +36,7 @@ logging.basicConfig()
 logging.getLogger("pmta_spark").setLevel("INFO")
 pmta_spark.run(pmta_spark.start_session({spark!r}), settings={settings!r})
 """
+_INTERFACES = ("command line", "spark-submit", "Python API")
 _PEER_SECONDS = 120
 Rows = Iterator[dict[str, object]]
 
@@ -70,11 +71,10 @@ class Bench:
         """Medians of three rounds, since times this short vary by a fifth."""
         log, rows = Log("paper", 100_000), []
         for _ in range(3):
-            rows.append(start := self._yardstick("start", log))
-            for interface in ("command line", "spark-submit", "Python API"):
-                row = self._run(interface, log, interface=interface)
-                rows.append(row | {"start-ups": row["seconds"] / start["seconds"]})
+            rows.append(self._yardstick("start", log))
+            rows += (self._run(name, log, interface=name) for name in _INTERFACES)
         medians = pd.DataFrame(rows).groupby("job", sort=False).median(numeric_only=True)
+        medians["start-ups"] = medians.seconds / medians.seconds["start"]
         yield from medians.reset_index().to_dict("records")
 
     def shapes(self) -> Rows:
@@ -88,7 +88,7 @@ class Bench:
             "6 channels, no features": Log("demo", rows),
         }
         yield from (self._run(name, log) for name, log in logs.items())
-        for interface in ("spark-submit", "Python API"):
+        for interface in _INTERFACES[1:]:
             yield self._run(f"2,498 channels, {interface}", Log("paper", rows), interface=interface)
 
     def models(self) -> Rows:
