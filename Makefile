@@ -12,8 +12,9 @@ TOOLS := $(abspath .tools)
 demo: java install
 	$(BIN)/pmta demo
 
+# Left to reorder, xdist ends on the files with fewest tests, which are the slowest.
 test: java lint
-	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadfile
+	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadfile --no-loadscope-reorder
 
 test-spark35: java $(TOOLS)/spark35
 	$(TOOLS)/spark35/bin/pytest -m 'spark and not real_data and not accuracy'
